@@ -1,0 +1,3 @@
+from kernelmed.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The command line. Only the chosen command is imported, so that help appears at once."""

@@ -1,0 +1,132 @@
+"""Running cases on this machine's cores or on Dask.
+
+Each pool yields (index, outcome) as cases finish, and None while it waits, so that the caller can cancel.
+"""
+
+import contextlib
+import json
+import os
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Generator
+from pathlib import Path
+
+import kernelmed
+from kernelmed.cli.case import Outcome, Task, failure, run_case
+from kernelmed.errors import InputError
+from kernelmed.io.output import discard_staging
+from kernelmed.threads import THREADS_VARIABLE, core_count
+
+Finished = Generator[tuple[int, Outcome] | None, None, None]
+
+_POLL_SECONDS = 0.1
+_THREAD_VARIABLES = (
+    THREADS_VARIABLE,
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
+    "VTK_SMP_MAX_THREADS",
+)
+_CRASHED = "The process working on this case ended unexpectedly, perhaps for lack of memory."
+
+
+class _Worker:
+    """A plain subprocess: multiprocessing can hang under Slicer's launcher."""
+
+    def __init__(self, threads: int, replies: "queue.SimpleQueue[tuple[_Worker, str]]") -> None:
+        self.index: int | None = None
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "kernelmed.cli.worker"],
+            cwd=Path(kernelmed.__file__).parent.parent,
+            env=os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads)),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            encoding="utf-8",
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
+        threading.Thread(target=self._listen, args=(replies,), daemon=True).start()
+
+    def _listen(self, replies: "queue.SimpleQueue[tuple[_Worker, str]]") -> None:
+        assert self._process.stdout
+        with self._process.stdout as lines:
+            for line in lines:
+                if line.startswith("{") and line.endswith("\n"):
+                    replies.put((self, line))
+        replies.put((self, ""))
+
+    def give(self, index: int, task: Task) -> None:
+        self.index = index
+        with contextlib.suppress(OSError):  # a dead worker is noticed when its output closes
+            print(json.dumps(task), file=self._process.stdin, flush=True)
+
+    def stop(self) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(OSError):
+            self._process.stdin.close()
+        try:
+            self._process.wait(2)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+
+def run_locally(tasks: list[Task], jobs: int | None) -> Finished:
+    count = min(jobs or core_count(), len(tasks))
+    replies: queue.SimpleQueue[tuple[_Worker, str]] = queue.SimpleQueue()
+    waiting = list(enumerate(tasks))[::-1]
+    workers: list[_Worker] = []
+    try:
+        while waiting or any(worker.index is not None for worker in workers):
+            while waiting and len(workers) < count:
+                workers.append(_Worker(max(1, core_count() // count), replies))
+            for worker in workers:
+                if waiting and worker.index is None:
+                    worker.give(*waiting.pop())
+            try:
+                worker, line = replies.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                yield None
+                continue
+            index, worker.index = worker.index, None
+            if not line:
+                worker.stop()
+                workers.remove(worker)
+            if index is not None:
+                discard_staging(Path(tasks[index]["folder"]))
+                yield index, json.loads(line) if line else failure(tasks[index], _CRASHED)
+    finally:
+        for worker in workers:
+            worker.stop()
+            if worker.index is not None:
+                discard_staging(Path(tasks[worker.index]["folder"]))
+
+
+def run_on_dask(tasks: list[Task], address: str) -> Finished:
+    """Workers need KernelMed installed, and the same view of the files. Dask reruns the cases of a lost worker."""
+    try:
+        from distributed import Client, as_completed
+    except ImportError:
+        raise InputError("--scheduler needs Dask. Install KernelMed with its 'dask' extra.") from None
+    try:
+        client = Client(address, timeout=15, set_as_default=False)
+    except (OSError, ValueError):
+        raise InputError("No Dask scheduler answers at {address}.", address=address) from None
+    with client:
+        # As JSON text, so that Dask never takes part of a task for one of its own keys.
+        futures = client.map(_run_encoded, [json.dumps(task) for task in tasks], pure=False)
+        indices = {future.key: index for index, future in enumerate(futures)}
+        yield None
+        for future in as_completed(futures, loop=client.loop):
+            index = indices[future.key]
+            try:
+                outcome = future.result()
+            except Exception as error:  # such as a case that killed every worker it was given to
+                outcome = failure(tasks[index], f"Dask could not run this case: {type(error).__name__}.")
+            yield index, outcome
+
+
+def _run_encoded(task: str) -> Outcome:
+    return run_case(json.loads(task))

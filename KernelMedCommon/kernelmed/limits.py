@@ -1,0 +1,23 @@
+"""Sizes past which input is refused before it is loaded."""
+
+import math
+from collections.abc import Iterable
+
+from kernelmed.errors import InputError
+
+MAX_VOXELS = 1_000_000_000
+MAX_DICOM_FILES = 100_000
+MAX_TABLE_ROWS = 200_000
+MAX_TABLE_CELLS = 20_000_000
+MAX_TABLE_BYTES = 400_000_000
+
+
+def check_voxels(sizes: Iterable[int], name: str) -> None:
+    count = math.prod(int(size) for size in sizes)
+    if count > MAX_VOXELS:
+        raise InputError(
+            "{name} has {count:,} voxels; the limit is {limit:,}. Crop or resample it.",
+            name=name,
+            count=count,
+            limit=MAX_VOXELS,
+        )

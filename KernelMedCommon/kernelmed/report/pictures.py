@@ -1,0 +1,159 @@
+"""Slices with overlays, drawn with Pillow so that a case's report needs nothing that Slicer lacks."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image as Pillow
+from PIL import ImageDraw, ImageFont
+
+from kernelmed.image import Image
+
+Colour = tuple[int, int, int]
+Plane = Literal["axial", "coronal", "sagittal"]
+
+PALETTE: tuple[Colour, ...] = (
+    (0, 114, 178), (230, 159, 0), (0, 158, 115), (213, 94, 0), (204, 121, 167),
+    (86, 180, 233), (240, 228, 66), (140, 86, 75), (148, 103, 189), (127, 127, 127),
+)  # fmt: skip
+
+# For each plane: the axis of an upright array that it cuts, and the letters at its left and right edges.
+_PLANES = {"axial": (0, "RL"), "coronal": (1, "RL"), "sagittal": (2, "AP")}
+
+
+def class_colour(index: int) -> Colour:
+    """Colours that stay apart for colour-blind readers."""
+    return PALETTE[index % len(PALETTE)]
+
+
+def font(size: int = 14) -> Any:
+    return ImageFont.load_default(size)
+
+
+def window_of(array: NDArray[Any]) -> tuple[float, float]:
+    """The grey range to show: all but the extreme half percent at each end."""
+    step = max(1, round((array.size / 2e5) ** (1 / max(1, sum(size > 3 for size in array.shape)))))
+    sample = array[::step, ::step, ::step]
+    sample = sample[np.isfinite(sample)]
+    low, high = np.percentile(sample, [0.5, 99.5]) if sample.size else (0, 1)
+    return float(low), float(high if high > low else low + 1)
+
+
+def blend(
+    pixels: NDArray[Any],
+    size: tuple[int, int],
+    window: tuple[float, float],
+    labels: NDArray[Any] | None = None,
+    colours: Mapping[int, Colour] | None = None,
+    opacity: float = 0.45,
+    outline: bool = False,
+) -> Pillow.Image:
+    """A 2D grey or colour array as a picture of `size` (width, height), with labels filled in or outlined."""
+    scaled = np.clip(np.nan_to_num((pixels.astype(np.float32) - window[0]) / (window[1] - window[0])), 0, 1)
+    picture = (
+        Pillow.fromarray((scaled * 255).round().astype(np.uint8))
+        .resize(size, Pillow.Resampling.BILINEAR)
+        .convert("RGB")
+    )
+    if labels is None:
+        return picture
+    large = np.asarray(Pillow.fromarray(labels.astype(np.int32)).resize(size, Pillow.Resampling.NEAREST))
+    values, indices = np.unique(large, return_inverse=True)
+    if colours is None:
+        colours = {int(value): class_colour(int(value) - 1) for value in values if value}
+    alpha = 255 if outline else round(255 * opacity)
+    lookup = np.array(
+        [(*colours[value], alpha) if value in colours else (0, 0, 0, 0) for value in values.tolist()], np.uint8
+    )
+    layer = lookup[indices.reshape(large.shape)]
+    if outline:
+        beside = np.pad(large, 1, mode="edge")
+        shifted = (beside[:-2, 1:-1], beside[2:, 1:-1], beside[1:-1, :-2], beside[1:-1, 2:])
+        layer[np.logical_and.reduce([large == each for each in shifted]), 3] = 0
+    overlay = Pillow.fromarray(layer)
+    picture.paste(overlay, mask=overlay)
+    return picture
+
+
+def slice_picture(
+    image: Image,
+    plane: Plane,
+    point: ArrayLike | None = None,
+    labels: Image | None = None,
+    colours: Mapping[int, Colour] | None = None,
+    *,
+    height: int = 320,
+    window: tuple[float, float] | None = None,
+    opacity: float = 0.45,
+    outline: bool = False,
+) -> Pillow.Image:
+    """The voxel plane through a RAS point, as radiologists view it. `labels` must be on the image's grid."""
+    upright = image.upright()
+    axis, letters = _PLANES[plane]
+    position = (np.array(upright.shape) - 1) / 2 if point is None else upright.to_index(point)
+    cut = (slice(None),) * axis + (int(np.clip(round(position[axis]), 0, upright.shape[axis] - 1)),)
+    tall, wide = np.delete(upright.spacing * upright.shape, axis)
+    size = (int(np.clip(round(height * wide / tall), 1, 8 * height)), height)
+    overlay = None if labels is None else labels.upright().array[cut][::-1, ::-1]
+    picture = blend(
+        upright.array[cut][::-1, ::-1], size, window or window_of(image.array), overlay, colours, opacity, outline
+    )
+    if image.spacing_known:
+        draw = ImageDraw.Draw(picture)
+        for letter, x, anchor in zip(letters, (4, size[0] - 4), ("lm", "rm"), strict=True):
+            draw.text((x, height / 2), letter, "white", font(), anchor, stroke_width=1, stroke_fill="black")
+    return picture
+
+
+def three_views(
+    image: Image,
+    labels: Image | None = None,
+    colours: Mapping[int, Colour] | None = None,
+    point: ArrayLike | None = None,
+    **style: Any,
+) -> Pillow.Image:
+    """Axial, coronal and sagittal slices through `point`, by default the middle of the labels.
+
+    A single slice is shown alone. `style` is passed to `slice_picture`.
+    """
+    if point is None and labels is not None and labels.array.any():
+        present = labels.array != 0
+        profiles = [np.flatnonzero(present.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+        point = labels.to_world([profile[len(profile) // 2] for profile in profiles])
+    style["window"] = style.get("window") or window_of(image.array)
+    shape = image.upright().shape
+    planes: list[Plane] = ["axial", "coronal", "sagittal"]
+    planes = [planes[shape.index(1)]] if 1 in shape else planes
+    return side_by_side([slice_picture(image, plane, point, labels, colours, **style) for plane in planes])
+
+
+def side_by_side(
+    pictures: Sequence[Pillow.Image], columns: int | None = None, background: str = "black"
+) -> Pillow.Image:
+    """Pictures in rows of `columns`, all in one row by default."""
+    columns = columns or len(pictures)
+    rows = [pictures[start : start + columns] for start in range(0, len(pictures), columns)]
+    heights = [max(picture.height for picture in row) for row in rows]
+    sheet = Pillow.new("RGB", (max(sum(picture.width for picture in row) for row in rows), sum(heights)), background)
+    for index, row in enumerate(rows):
+        for position, picture in enumerate(row):
+            sheet.paste(picture, (sum(each.width for each in row[:position]), sum(heights[:index])))
+    return sheet
+
+
+def with_legend(picture: Pillow.Image, entries: Mapping[str, Colour]) -> Pillow.Image:
+    """The picture above a strip that names its colours."""
+    places, x, y = [], 8, 4
+    for name in entries:
+        width = round(font().getlength(name)) + 36
+        if x > 8 and x + width > picture.width:
+            x, y = 8, y + 20
+        places.append((x, y))
+        x += width
+    strip = Pillow.new("RGB", (picture.width, y + 22), "black")
+    draw = ImageDraw.Draw(strip)
+    for (name, colour), (x, y) in zip(entries.items(), places, strict=True):
+        draw.rectangle((x, y + 2, x + 13, y + 15), colour)
+        draw.text((x + 19, y + 9), name, "white", font(), "lm")
+    return side_by_side([picture, strip], columns=1)
