@@ -1,0 +1,55 @@
+"""What the trainable modules share: evaluation, tuning, calibration, the classifiers and the model file.
+
+Importing this package and applying a model need no scikit-learn. Its estimators are in `kernelmed.learning.estimators`.
+"""
+
+from kernelmed.learning.arrays import squared_distances
+from kernelmed.learning.calibration import Calibration
+from kernelmed.learning.classifier import METHODS, Classified, Classifier
+from kernelmed.learning.evaluation import BASELINE, Evaluation, Method, Prediction, evaluate
+from kernelmed.learning.folds import Cases, Fold, Protocol, stratified_folds
+from kernelmed.learning.kernels import KERNELS, Kernel
+from kernelmed.learning.model_file import read_model, write_model
+from kernelmed.learning.novelty import Novelty
+from kernelmed.learning.record import Record
+from kernelmed.learning.scaling import Scaling
+from kernelmed.learning.search import search_grid
+from kernelmed.learning.svm import SCHEMES, Machines, cost_path_scores, fit_machines
+from kernelmed.learning.training import ClassifierSettings, table_method, train_classifier
+from kernelmed.learning.tuning import CRITERIA, Tuned, choose, tune
+
+__all__ = [
+    "BASELINE",
+    "CRITERIA",
+    "KERNELS",
+    "METHODS",
+    "SCHEMES",
+    "Calibration",
+    "Cases",
+    "Classified",
+    "Classifier",
+    "ClassifierSettings",
+    "Evaluation",
+    "Fold",
+    "Kernel",
+    "Machines",
+    "Method",
+    "Novelty",
+    "Prediction",
+    "Protocol",
+    "Record",
+    "Scaling",
+    "Tuned",
+    "choose",
+    "cost_path_scores",
+    "evaluate",
+    "fit_machines",
+    "read_model",
+    "search_grid",
+    "squared_distances",
+    "stratified_folds",
+    "table_method",
+    "train_classifier",
+    "tune",
+    "write_model",
+]

@@ -1,0 +1,36 @@
+"""Array types and the few array helpers that the learning code shares."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Indices = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+Split = tuple[Indices, Indices]
+
+
+def squared_distances(a: Floats, b: Floats) -> Floats:
+    """Squared Euclidean distance from every row of `a` to every row of `b`."""
+    # Centring first keeps the expansion accurate for data far from the origin.
+    origin = b.mean(axis=0) if len(b) else 0.0
+    a, b = a - origin, b - origin
+    squares: Floats = a @ b.T
+    squares *= -2
+    squares += np.einsum("ij,ij->i", a, a)[:, None]
+    squares += np.einsum("ij,ij->i", b, b)
+    np.maximum(squares, 0, out=squares)
+    return squares
+
+
+def demote_absent(scores: Floats, present: Flags) -> Floats:
+    """Put the classes that training never saw below all the others, in place."""
+    if not present.all():
+        scores[..., ~present] = scores[..., present].min(axis=-1, keepdims=True) - 1
+    return scores
+
+
+def two_class_scores(decisions: Floats) -> Floats:
+    """A score for each class from a decision value that is positive for the second."""
+    return np.stack([-decisions, decisions], axis=-1)
