@@ -1,0 +1,163 @@
+"""Finding the brain in a head T1, or recognising that the image holds nothing else.
+
+White matter is the one large region of a head that is both even and brighter than its
+surroundings. A watershed between it and the scalp puts a border in the dark skull, with no
+threshold to choose. Inside that border, tissue is told from bone by clustering. No step uses the
+orientation, the intensity scale or the position of the head.
+"""
+
+import numpy as np
+from scipy import ndimage
+
+from kernelmed.errors import InputError
+from kernelmed.progress import Progress, silent
+from kernelmed.tissue.bias import estimate_fields
+from kernelmed.tissue.checks import BRAIN_ML
+from kernelmed.tissue.clustering import cluster
+from kernelmed.tissue.morphology import (
+    CELL_ML,
+    CELL_MM,
+    bounding_box,
+    close,
+    coarse_shape,
+    dilate,
+    distance_to,
+    envelope,
+    erode,
+    fill_holes,
+    local_mean,
+    main_part,
+    resize,
+)
+from kernelmed.tissue.survey import Survey
+
+REACH_MM = 40.0  # no brain tissue lies further from the white-matter core
+SCALP_MM = 16.0  # the skull's dark layer begins within this depth
+MESSAGE = "Finding the brain"
+
+
+def find_brain(array: np.ndarray, spacing: np.ndarray, progress: Progress = silent) -> np.ndarray:
+    """The brain in a head, with the CSF in and around it. `array` holds finite values."""
+    progress(0.0, MESSAGE)
+    found = _brain_in_head(resize(array, coarse_shape(array.shape, spacing)), progress)
+    progress(0.9, MESSAGE)
+    smooth = ndimage.gaussian_filter(found.astype(np.float32), 0.8, mode="nearest")
+    return resize(smooth, array.shape) > 0.5
+
+
+def _no_brain_found() -> InputError:
+    return InputError(
+        "No brain was found: this does not look like a T1-weighted MRI of a head. "
+        "Give a brain mask, or choose plain clustering."
+    )
+
+
+def _present(mask: np.ndarray) -> np.ndarray:
+    if not mask.any():
+        raise _no_brain_found()
+    return mask
+
+
+def stripped_brain(array: np.ndarray, spacing: np.ndarray) -> np.ndarray | None:
+    """The foreground, if it stands on a blank background, is no larger than a brain and has no skull."""
+    faces = np.concatenate([np.moveaxis(array, axis, 0)[[0, -1]].ravel() for axis in range(3)])
+    blank = np.partition(faces, len(faces) // 2)[len(faces) // 2]
+    if np.mean(faces == blank) < 0.5:
+        return None
+    foreground = array != blank
+    if not 0 < np.count_nonzero(foreground) * np.prod(spacing) / 1000 <= BRAIN_ML[1]:
+        return None
+    coarse = resize(array, coarse_shape(array.shape, spacing))
+    covered = resize(foreground, coarse.shape) > 0.5
+    depth = distance_to(~close(covered, 6), SCALP_MM + 4)
+    if not (covered & (depth > SCALP_MM + 4)).any():
+        return None
+    # Blank voxels count as dark, since some scanners blank the skull along with the air.
+    signal = coarse - min(float(coarse.min()), 0.0) * covered
+    inner = np.quantile(signal[depth > SCALP_MM + 4], 0.25)
+    layers = [np.abs(depth - mm) <= CELL_MM / 2 for mm in np.arange(CELL_MM, SCALP_MM + 1, CELL_MM)]
+    dark = np.array([np.quantile(signal[layer], 0.25) for layer in layers if layer.any()])
+    if (dark < 0.75 * np.minimum(np.maximum.accumulate(dark), inner)).any():
+        return None
+    box = bounding_box(foreground)
+    foreground[box] = fill_holes(foreground[box])
+    return foreground
+
+
+def _brain_in_head(coarse: np.ndarray, progress: Progress) -> np.ndarray:
+    air, bright = map(float, np.quantile(coarse[::2, ::2, ::2], [0.02, 0.99]))
+    coarse = np.maximum(coarse - air, 0) / np.float32(bright - air or 1)
+    typical = np.median(coarse[_present(coarse > 0.1)])
+    solid = dilate(erode(coarse > 0.25 * typical, CELL_MM), CELL_MM)
+    around_head = bounding_box(_present(solid), 2)
+    image, solid = coarse[around_head], solid[around_head]
+    depth = distance_to(~envelope(solid), REACH_MM)
+    core = _white_matter_core(image, solid, depth)
+    progress(0.4, MESSAGE)
+
+    box = bounding_box(core, int(REACH_MM / CELL_MM) + 1)
+    image, core, depth = image[box], core[box], depth[box]
+    cranium = _inside_skull(image / local_mean(image, core, 15), core, depth)
+    progress(0.7, MESSAGE)
+    brain = np.zeros(coarse.shape, bool)
+    inner = bounding_box(cranium, 1)
+    brain[around_head][box][inner] = _brain_in_cranium(image[inner], core[inner], cranium[inner])
+    return brain
+
+
+def _white_matter_core(image: np.ndarray, solid: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    mean = ndimage.uniform_filter(image, 3)
+    unevenness = ndimage.uniform_filter(image * image, 3) / np.maximum(mean * mean, 1e-12)
+    candidates = _present(solid & (depth > 12) & (mean > local_mean(image, solid, 11)))
+    candidates &= unevenness <= np.quantile(unevenness[candidates], 0.35)
+    # Weighting by depth favours the brain over fat, which is as even but lies near the skin.
+    core = main_part(candidates, depth)
+    if np.count_nonzero(core) * CELL_ML < 20:
+        raise _no_brain_found()
+    return core
+
+
+def _inside_skull(relative: np.ndarray, core: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """The watershed basin of the core. `relative` is the image over the nearby white-matter level."""
+    import SimpleITK as sitk
+
+    away = distance_to(core, REACH_MM)
+    near = (away < 25) & (depth <= 1.5 * SCALP_MM)
+    layer = np.rint(depth[near] / CELL_MM).astype(int)
+    profile = np.bincount(layer, relative[near]) / np.maximum(np.bincount(layer), 1)
+    skull = int((np.maximum.accumulate(profile) - profile).argmax())
+    scalp_mm = (max(int(profile[: skull + 1].argmax()), 2) + 0.5) * CELL_MM
+    fat = (relative > 1.4) & ~close(core, 12)
+    outside = (depth == 0) | (away > REACH_MM) | (((depth <= scalp_mm) | fat) & (away > 6))
+
+    markers = np.where(core, 2, outside).astype(np.uint8)
+    # Eroding first darkens the nerves and vessels that bridge the skull.
+    eroded = ndimage.grey_erosion(relative, footprint=ndimage.generate_binary_structure(3, 1))
+    height = (255 - np.clip(200 * eroded, 0, 255)).astype(np.uint8)
+    basins = sitk.MorphologicalWatershedFromMarkers(
+        sitk.GetImageFromArray(height), sitk.GetImageFromArray(markers), markWatershedLine=False
+    )
+    return sitk.GetArrayFromImage(basins) == 2
+
+
+def _brain_in_cranium(image: np.ndarray, core: np.ndarray, cranium: np.ndarray) -> np.ndarray:
+    """Part the brain from bone, marrow and the spinal cord, then wrap it in its layer of CSF."""
+    spacing = np.full(3, CELL_MM)
+    survey = Survey(erode(cranium, 4) | core, spacing, samples=20_000)
+    image = image / estimate_fields([image], survey)[0].on_grid(image.shape)
+    counts, edges = np.histogram(image[cranium], 128, (0, 1.3 * float(np.median(image[core]))))
+    levels = (edges[1:] + edges[:-1])[:, None] / 2
+    dark, grey, _ = np.sort(cluster(levels, counts.astype(float), 3, "fcm").centres[:, 0])
+
+    tissue = cranium & (image > (dark + grey) / 2)
+    trunk = main_part(erode(tissue, 3) | core, core)
+    closed = fill_holes(close(dilate(trunk, 4) & tissue, 10))
+    brain = closed & dilate(main_part(_present(erode(closed, 9))), 14)
+
+    # CSF is what lies next to the brain and is darker than tissue, but brighter than bone.
+    fluid = erode(brain, 8) & ~tissue
+    csf = np.quantile(image[fluid], 0.25) if fluid.any() else dark
+    wet = cranium & ~tissue & (image > 0.75 * csf)
+    for _ in range(2):
+        brain |= dilate(brain, CELL_MM) & wet
+    return fill_holes(brain)
