@@ -1,0 +1,97 @@
+"""How features were made. Tables and models carry this, so that unlike features are never mixed."""
+
+from collections.abc import Mapping, Sequence
+
+from kernelmed.errors import InputError
+from kernelmed.regions.settings import FeatureSettings, ScaleSettings
+from kernelmed.settings import updated
+
+Recipe = dict[str, str]
+
+FEATURE_VERSION = 1  # Raise it whenever the value of a feature changes.
+COLUMN_PREFIX = "made_with:"
+MILLIMETRES, PIXELS = "mm", "pixel"
+
+
+def recipe_of(settings: FeatureSettings, dimensions: int, unit: str, resolution: float | None) -> Recipe:
+    """Keys that are settings go by their option names."""
+    bone = settings.preset == "bone"
+    parts = {
+        "version": FEATURE_VERSION,
+        "preset": settings.preset,
+        "dimensions": dimensions,
+        "unit": unit,
+        "resolution": resolution,
+        "bins": None if settings.bin_width else settings.bins,
+        "bin-width": settings.bin_width,
+        "ring-width": settings.ring_width if bone else None,
+        "by-slice": "yes" if settings.by_slice and dimensions == 3 else None,
+    }
+    return {key: recipe_text(value) for key, value in parts.items() if value is not None}
+
+
+def recipe_text(value: str | float) -> str:
+    return value.casefold() if isinstance(value, str) else f"{value:.12g}"
+
+
+def settings_of(recipe: Recipe, scale: ScaleSettings) -> FeatureSettings:
+    """The settings that measure a new image as the recipe says."""
+    return updated(FeatureSettings(spacing=scale.spacing, ignore_spacing=scale.ignore_spacing), recipe)
+
+
+def shared_recipe(recipes: Sequence[Recipe], names: Sequence[str]) -> Recipe:
+    """The recipe that all the named cases have."""
+    for recipe, name in zip(recipes, names, strict=True):
+        if (key := _first_difference(recipes[0], recipe)) is None:
+            continue
+        if key == "unit":
+            known, unknown = (name, names[0]) if recipe.get(key) == MILLIMETRES else (names[0], name)
+            raise InputError(
+                "The pixel spacing is known for {known} but unknown for {unknown}, and the two cannot be mixed. "
+                "State the missing spacing in a 'spacing' column, or measure all in pixels with --ignore-spacing.",
+                known=known,
+                unknown=unknown,
+            )
+        raise InputError(
+            "{first} and {second} were measured differently: '{key}' is {one} and {other}.",
+            first=names[0],
+            second=name,
+            key=key,
+            one=recipes[0].get(key, "unset"),
+            other=recipe.get(key, "unset"),
+        )
+    return recipes[0]
+
+
+def check_against_model(recipe: Recipe, trained: Recipe) -> None:
+    """Refuse features that were not made like those the model learned from."""
+    key = _first_difference(trained, recipe)
+    if key == "unit" and trained.get(key) == MILLIMETRES:
+        raise InputError("The model was trained in mm, but this case's pixel spacing is unknown. State the spacing.")
+    if key == "unit":
+        raise InputError(
+            "The model was trained on images of unknown pixel spacing, but this case's is known. "
+            "If its pixels are like those of the training images, ignore the spacing (--ignore-spacing)."
+        )
+    if key == "dimensions":
+        raise InputError(
+            "The model was trained on {trained}D images, but this one is {given}D.",
+            trained=trained.get(key),
+            given=recipe.get(key),
+        )
+    if key is not None:
+        raise InputError(
+            "The features were not measured as the model's were: '{key}' is {given}, but the model needs {trained}.",
+            key=key,
+            given=recipe.get(key, "unset"),
+            trained=trained.get(key, "unset"),
+        )
+
+
+def recipe_columns(recipe: Recipe) -> dict[str, str]:
+    return {COLUMN_PREFIX + key: value for key, value in recipe.items()}
+
+
+def _first_difference(one: Mapping[str, str], other: Mapping[str, str]) -> str | None:
+    keys = ("version", "preset", "dimensions", "unit", *one, *other)
+    return next((key for key in keys if one.get(key) != other.get(key)), None)
