@@ -12,14 +12,11 @@ import SimpleITK as sitk
 
 from kernelmed.errors import InputError
 from kernelmed.image import Image
+from kernelmed.io.formats import NIFTI_SUFFIXES, PICTURE_SUFFIXES, VOLUME_SUFFIXES
 from kernelmed.io.frames import Frames, with_bids_times
 from kernelmed.io.itk import LPS_TO_RAS, affine_of, cause_of, to_sitk
 from kernelmed.io.masks import align_mask
 from kernelmed.limits import check_voxels
-
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
-_NIFTI_SUFFIXES = (".nii", ".nii.gz")
-_VOLUME_SUFFIXES = (*_NIFTI_SUFFIXES, ".nrrd", ".nhdr", ".mha", ".mhd", ".hdr", ".img", ".img.gz", ".mnc", ".vtk")
 
 
 def read_image(path: str | os.PathLike[str], series: str | None = None) -> Image:
@@ -49,7 +46,7 @@ def write_image(image: Image, path: str | os.PathLike[str]) -> None:
     name = Path(path).name.lower()
     converted = to_sitk(image)
     directions = np.reshape(converted.GetDirection(), (3, 3))
-    if name.endswith(_NIFTI_SUFFIXES) and not np.allclose(directions.T @ directions, np.eye(3), atol=1e-4):
+    if name.endswith(NIFTI_SUFFIXES) and not np.allclose(directions.T @ directions, np.eye(3), atol=1e-4):
         raise InputError("NIfTI would lose this image's shear (gantry tilt). Save it as NRRD or MHA.")
     if name.endswith(PICTURE_SUFFIXES) and image.shape[0] == 1:
         converted = sitk.GetImageFromArray(sitk.GetArrayViewFromImage(converted)[0], isVector=image.is_colour)
@@ -62,7 +59,7 @@ def write_image(image: Image, path: str | os.PathLike[str]) -> None:
 def _read(path: Path, series: str | None, timed: bool) -> Frames:
     if not path.exists():
         raise InputError("{name} does not exist.", name=path)
-    if path.is_dir() or not path.name.lower().endswith(PICTURE_SUFFIXES + _VOLUME_SUFFIXES):
+    if path.is_dir() or not path.name.lower().endswith(PICTURE_SUFFIXES + VOLUME_SUFFIXES):
         from kernelmed.io.dicom import read_dicom
 
         return read_dicom(path, series)
@@ -77,7 +74,7 @@ def _read_file(path: Path) -> list[Image]:
     try:
         reader.ReadImageInformation()
         check_voxels([*reader.GetSize(), reader.GetNumberOfComponents()], path.name)
-        if name.endswith(_NIFTI_SUFFIXES):
+        if name.endswith(NIFTI_SUFFIXES):
             _check_nifti_length(path, reader)
         elif name.endswith((".jpg", ".jpeg")):
             _check_jpeg(path)

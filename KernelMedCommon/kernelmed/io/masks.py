@@ -26,6 +26,11 @@ def align_mask(mask: Image, reference: Image, warnings: list[str] | None = None)
             mask=mask.shape,
             image=reference.shape,
         )
+    return resample_mask(mask, reference, warnings)
+
+
+def resample_mask(mask: Image, reference: Image, warnings: list[str] | None = None) -> Image:
+    """`mask` on the grid of `reference`, in world coordinates."""
     aligned = mask.resampled_to(reference, order=0)
     if not aligned.array.any():
         raise InputError("The mask lies outside the image. Do they belong to the same scan?")

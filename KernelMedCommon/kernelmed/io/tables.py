@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from kernelmed.errors import InputError
 from kernelmed.io.numbers import MISSING, evident_marks, readings
-from kernelmed.io.table_files import read_cells
+from kernelmed.io.table_files import NumberedRows, read_cells
 
 _USUAL_COLUMNS = ("id", "image", "label", "group")
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
@@ -124,10 +124,16 @@ def read_table(path: str | os.PathLike[str], expected: Iterable[str] = (), heade
     With `header_optional`, a table that starts with numbers gets the names `column 1`, `column 2` and so on.
     """
     path = Path(path)
-    numbered, delimiter = read_cells(path)
+    return table_from_cells(path.name, *read_cells(path), expected, header_optional)
+
+
+def table_from_cells(
+    name: str, numbered: NumberedRows, delimiter: str = ",", expected: Iterable[str] = (), header_optional: bool = False
+) -> Table:
+    """The table in non-empty rows of stripped cells, each with its line number."""
     if not numbered:
-        raise InputError("{name} is empty.", name=path.name)
-    known = {name_key(name) for name in (*expected, *_USUAL_COLUMNS)}
+        raise InputError("{name} is empty.", name=name)
+    known = {name_key(column) for column in (*expected, *_USUAL_COLUMNS)}
     start, is_header = _find_start([cells for _, cells in numbered[: 10 * _TITLE_ROWS]], known)
     first = numbered[start][1]
     if is_header:
@@ -136,28 +142,28 @@ def read_table(path: str | os.PathLike[str], expected: Iterable[str] = (), heade
     elif header_optional:
         header, body = [f"column {index + 1}" for index in range(len(first))], numbered[start:]
     else:
-        raise InputError("{name} starts with numbers. Add a first row that names the columns.", name=path.name)
+        raise InputError("{name} starts with numbers. Add a first row that names the columns.", name=name)
     if not body:
-        raise InputError("{name} has a header but no rows.", name=path.name)
+        raise InputError("{name} has a header but no rows.", name=name)
     for line, cells in body:
         if any(cells[len(header) :]):
             raise InputError(
                 "{name}, line {line}: the row has {count} cells but the header has {expected}. "
                 "Put quotes around cells that hold the separator.",
-                name=path.name,
+                name=name,
                 line=line,
                 count=len(cells),
                 expected=len(header),
             )
         cells.extend([""] * (len(header) - len(cells)))
     # An unnamed first column holds row names, as R and pandas write them; other unnamed columns are stray notes.
-    kept = [index for index, name in enumerate(header) if name or (index == 0 and all(cells[0] for _, cells in body))]
+    kept = [index for index, cell in enumerate(header) if cell or (index == 0 and all(cells[0] for _, cells in body))]
     columns = [" ".join(header[index].split()) for index in kept]
-    repeated = [name for name, count in Counter(map(name_key, columns)).items() if count > 1]
+    repeated = [key for key, count in Counter(map(name_key, columns)).items() if count > 1]
     if repeated:
-        raise InputError("{name} has two columns named '{column}'.", name=path.name, column=repeated[0])
+        raise InputError("{name} has two columns named '{column}'.", name=name, column=repeated[0])
     rows = [[_unescaped(cells[index]) for index in kept] for _, cells in body]
-    return Table(path.name, columns, rows, [line for line, _ in body], delimiter, is_header)
+    return Table(name, columns, rows, [line for line, _ in body], delimiter, is_header)
 
 
 def write_csv(path: str | os.PathLike[str], columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:

@@ -69,15 +69,11 @@ class Report:
         styles = [' class="number"' if index and numeric[index] else "" for index in range(len(columns))]
 
         def line(tag: str, row: Sequence[str]) -> str:
-            return (
-                "<tr>"
-                + "".join(f"<{tag}{style}>{escape(cell)}</{tag}>" for style, cell in zip(styles, row, strict=True))
-                + "</tr>"
-            )
+            pairs = zip(styles, row, strict=True)
+            return "<tr>" + "".join(f"<{tag}{style}>{escape(cell)}</{tag}>" for style, cell in pairs) + "</tr>"
 
-        return self._add(
-            f"<table><thead>{line('th', columns)}</thead><tbody>{''.join(line('td', row) for row in cells)}</tbody></table>"
-        )
+        body = "".join(line("td", row) for row in cells)
+        return self._add(f"<table><thead>{line('th', columns)}</thead><tbody>{body}</tbody></table>")
 
     def facts(self, facts: Mapping[str, Any]) -> Report:
         rows = "".join(

@@ -1,0 +1,1 @@
+"""The logic of KFCMSegment: nodes in, nodes out, no Qt."""

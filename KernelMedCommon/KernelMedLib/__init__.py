@@ -1,0 +1,1 @@
+"""What the Slicer modules share. Only the `gui` subpackage needs Qt."""

@@ -1,0 +1,1 @@
+"""The parts of KernelMedLib that need the Slicer application."""

@@ -1,0 +1,71 @@
+"""Running a job's long step in a thread, so that no patient data touches the disk."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import qt
+
+from kernelmed.progress import Cancelled, Progress
+from KernelMedLib.job import Job
+
+
+class BackgroundRun:
+    """Calls `onProgress` and then, once, `onEnd(output, error)` on the main thread. A cancelled run writes nothing."""
+
+    def __init__(
+        self, job: Job[Any, Any], onProgress: Progress, onEnd: Callable[[Any, Exception | None], None]
+    ) -> None:
+        self._job, self._onProgress, self._onEnd = job, onProgress, onEnd
+        self._cancelled = threading.Event()
+        self._progress = (0.0, "")
+        self._computed: Any = None
+        self._error: Exception | None = None
+        self._thread = threading.Thread(target=self._compute, name="KernelMed job", daemon=True)
+        self._timer = qt.QTimer()
+        self._timer.timeout.connect(self._poll)
+        self._thread.start()
+        self._timer.start(0)
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def abandon(self) -> None:
+        """Cancel and wait, with no callback: for when the widget or the application is going away."""
+        self.cancel()
+        self._stopPolling()
+        self._thread.join()
+
+    def _compute(self) -> None:
+        try:
+            self._computed = self._job.compute(self._report)
+        except Exception as error:
+            self._error = error
+
+    def _report(self, share: float, step: str) -> None:
+        if self._cancelled.is_set():
+            raise Cancelled
+        self._progress = (share, step)
+
+    def _poll(self) -> None:
+        # Slicer's main thread holds the interpreter lock while idle; only this sleep lets the job run.
+        time.sleep(0.01)
+        if not self._job.inputsExist():
+            self.cancel()
+        if self._thread.is_alive():
+            if not self._cancelled.is_set():
+                self._onProgress(*self._progress)
+            return
+        self._stopPolling()
+        output, error = None, Cancelled() if self._cancelled.is_set() else self._error
+        if error is None:
+            try:
+                output = self._job.finish(self._computed)
+            except Exception as failure:
+                error = failure
+        self._onEnd(output, error)
+
+    def _stopPolling(self) -> None:
+        self._timer.stop()
+        self._timer.timeout.disconnect(self._poll)

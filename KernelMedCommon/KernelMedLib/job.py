@@ -1,0 +1,36 @@
+"""A job in three steps, so that the long one can leave the main thread."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import slicer
+
+from kernelmed.progress import Cancelled, Progress, silent
+
+Computed = TypeVar("Computed")
+Output = TypeVar("Output")
+
+
+@dataclass(frozen=True)
+class Job(Generic[Computed, Output]):
+    """Making a job copies its input out of the nodes. `compute` then touches no node, and `apply` writes the result.
+
+    `inputs` are the nodes that must still be in the scene for the result to mean anything. None is passed over.
+    """
+
+    compute: Callable[[Progress], Computed]
+    apply: Callable[[Computed], Output]
+    inputs: Sequence[Any] = ()
+
+    def run(self, progress: Progress = silent) -> Output:
+        """All steps in line, as the console wants them."""
+        return self.finish(self.compute(progress))
+
+    def finish(self, computed: Computed) -> Output:
+        if not self.inputsExist():
+            raise Cancelled
+        return self.apply(computed)
+
+    def inputsExist(self) -> bool:
+        return all(slicer.mrmlScene.IsNodePresent(node) for node in self.inputs if node is not None)

@@ -1,0 +1,99 @@
+"""Labels as Slicer segments, with standard terminology and 3D surfaces."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+
+from kernelmed.image import Image
+from KernelMedLib.nodes import imageDataOf
+
+_GENERAL_LIST = "Segmentation category and type - 3D Slicer General Anatomy list"
+
+
+@dataclass(frozen=True)
+class LabelStyle:
+    """How one value of a label image is shown. `terminology` comes from `anatomy`; `id` is the segment's ID."""
+
+    value: int
+    name: str
+    colour: tuple[int, int, int]
+    terminology: str = ""
+    id: str = ""
+
+
+def anatomy(code: str, meaning: str) -> str:
+    """The terminology entry of an anatomical structure, by its SNOMED CT code in Slicer's general list."""
+    category, noRegion = "SCT^123037004^Anatomical Structure", "Anatomic codes - DICOM master list~^^~^^"
+    return f"{_GENERAL_LIST}~{category}~SCT^{code}^{meaning}~^^~{noRegion}"
+
+
+def surfacesOf(labels: Image, values: Sequence[int]) -> dict[int, Any]:
+    """A smooth surface of each label, in RAS. It touches no node, so it can run in the background."""
+    toRas = vtk.vtkTransform()
+    toRas.SetMatrix(labels.affine.ravel())
+    toRas.Translate(-1, -1, -1)
+    surfaces = {}
+    for value in values:
+        blur = vtk.vtkImageGaussianSmooth()
+        blur.SetInputData(imageDataOf(np.pad(labels.array == value, 1) * np.uint8(255)))
+        blur.SetStandardDeviation(0.6)
+        blur.SetRadiusFactor(2)
+        contour = vtk.vtkFlyingEdges3D()
+        contour.SetInputConnection(blur.GetOutputPort())
+        contour.SetValue(0, 127.5)
+        contour.ComputeScalarsOff()
+        contour.Update()
+        surfaces[value] = transformedSurface(contour.GetOutput(), toRas)
+    return surfaces
+
+
+def transformedSurface(surface: Any, transform: Any) -> Any:
+    placed = vtk.vtkTransformPolyDataFilter()
+    placed.SetInputData(surface)
+    placed.SetTransform(transform)
+    if transform.GetMatrix().Determinant() < 0:  # a mirror turns the triangles inside out
+        mirrored, placed = placed, vtk.vtkReverseSense()
+        placed.SetInputConnection(mirrored.GetOutputPort())
+    placed.Update()
+    return placed.GetOutput()
+
+
+def writeSegments(
+    segmentation: Any, labels: Image, styles: Sequence[LabelStyle], surfaces: Mapping[int, Any] | None = None
+) -> None:
+    """Replace the node's segments. Labels and surfaces are in the node's own coordinates."""
+    data = imageDataOf(labels.array, slicer.vtkOrientedImageData())
+    data.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(labels.affine))
+    segments = segmentation.GetSegmentation()
+    with slicer.util.NodeModify(segmentation):
+        segments.RemoveAllSegments()
+        segments.SetSourceRepresentationName("Binary labelmap")
+        # On any other grid, saving would resample the segments and lose thin ones.
+        segments.SetConversionParameter(
+            "Reference image geometry", slicer.vtkSegmentationConverter.SerializeImageGeometry(data)
+        )
+        for style in styles:
+            segment = slicer.vtkSegment()
+            segment.SetName(style.name)
+            segment.SetColor([channel / 255 for channel in style.colour])
+            segment.SetLabelValue(int(style.value))
+            if style.terminology:
+                segment.SetTag(slicer.vtkSegment.GetTerminologyEntryTagName(), style.terminology)
+            segment.AddRepresentation("Binary labelmap", data)
+            if surfaces:
+                segment.AddRepresentation("Closed surface", surfaces[style.value])
+            segments.AddSegment(segment, style.id or f"label{style.value}")
+    segmentation.CreateDefaultDisplayNodes()
+
+
+def addSegmentation(labels: Image, styles: Sequence[LabelStyle], name: str) -> Any:
+    """A new segmentation, such as a sample's outlines."""
+    segmentation = slicer.mrmlScene.AddNewNodeByClass(
+        "vtkMRMLSegmentationNode", slicer.mrmlScene.GenerateUniqueName(name)
+    )
+    writeSegments(segmentation, labels, styles)
+    return segmentation
