@@ -10,9 +10,11 @@ from kernelmed.tissue.clustering import fuzzy_memberships
 from kernelmed.tissue.scales import TISSUE_STARTS, tissue_scale
 from kernelmed.tissue.survey import Survey
 
-DEGREE = 3
-MM_PER_DEGREE = 35.0  # over a shorter span a polynomial would follow anatomy, not the coil
-ROUNDS_PER_DEGREE = 6
+DEGREE = 4
+MM_PER_DEGREE = 30.0  # over a shorter span a polynomial would follow anatomy, not the coil
+ROUNDS_PER_DEGREE = 15
+SETTLED = 1e-3  # the root mean square of a step in the log field
+CSF_GAP = 1.3  # CSF lies at least this much further from grey matter than white matter does
 SAMPLES = 16_000
 
 
@@ -69,16 +71,18 @@ def estimate_fields(
     centres = np.quantile(scale(values[0]), starts)
     fits = np.zeros((len(arrays), len(powers)))
     # Raising the degree step by step keeps a strong field from being mistaken for a class.
-    for degree in np.repeat(np.unique(powers.sum(axis=1)), ROUNDS_PER_DEGREE):
-        terms = np.count_nonzero(powers.sum(axis=1) <= degree)
-        residuals = logs - fits @ basis
-        feature = scale(np.exp(residuals[0]))
-        for _ in range(2):
-            pull = np.square(fuzzy_memberships(np.square(feature - centres[:, None]), 2.0)) + 1e-12
-            centres = pull @ feature / pull.sum(axis=1)
-        pull = pull[1:] if classes is None else pull * np.square(centres / centres.max())[:, None]
-        for fit, residual in zip(fits, residuals, strict=True):
-            fit[:terms] += _flattening_step(residual, basis[:terms], pull)
+    for terms in np.cumsum(np.bincount(powers.sum(axis=1)))[1:]:
+        for _ in range(ROUNDS_PER_DEGREE):
+            residuals = logs - fits @ basis
+            if classes is None:
+                # Where CSF is scarce its class would take the darker grey matter, and hide it from the fit.
+                centres[0] = min(centres[0], centres[1] - CSF_GAP * (centres[2] - centres[1]))
+            pull, centres = _class_pull(scale(np.exp(residuals[0])), centres)
+            pull = pull[1:] if classes is None else pull * np.square(centres / centres.max())[:, None]
+            steps = np.array([_flattening_step(residual, basis[:terms], pull) for residual in residuals])
+            fits[:, :terms] += steps
+            if (steps @ basis[:terms]).std(axis=1).max() < SETTLED:
+                break
 
     fields = []
     for fit in fits:
@@ -90,6 +94,12 @@ def estimate_fields(
         limits = float(seen.min()) - margin, float(seen.max()) + margin
         fields.append(Field(coefficients, survey.shape, limits))
     return fields
+
+
+def _class_pull(feature: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Squared memberships and new centres: one step of fuzzy c-means."""
+    pull = np.square(fuzzy_memberships(np.square(feature - centres[:, None]), 2.0)) + 1e-12
+    return pull, pull @ feature / pull.sum(axis=1)
 
 
 def _flattening_step(residual: np.ndarray, basis: np.ndarray, pull: np.ndarray) -> np.ndarray:

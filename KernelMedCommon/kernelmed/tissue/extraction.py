@@ -33,6 +33,7 @@ from kernelmed.tissue.survey import Survey
 
 REACH_MM = 40.0  # no brain tissue lies further from the white-matter core
 SCALP_MM = 16.0  # the skull's dark layer begins within this depth
+FACES = ndimage.generate_binary_structure(3, 1)
 MESSAGE = "Finding the brain"
 
 
@@ -88,7 +89,8 @@ def _brain_in_head(coarse: np.ndarray, progress: Progress) -> np.ndarray:
     air, bright = map(float, np.quantile(coarse[::2, ::2, ::2], [0.02, 0.99]))
     coarse = np.maximum(coarse - air, 0) / np.float32(bright - air or 1)
     typical = np.median(coarse[_present(coarse > 0.1)])
-    solid = dilate(erode(coarse > 0.25 * typical, CELL_MM), CELL_MM)
+    # Low enough for a fat-suppressed scalp. Smoothing keeps noise in the air below it.
+    solid = ndimage.uniform_filter(np.minimum(coarse, 0.4 * typical), 3) > 0.15 * typical
     around_head = bounding_box(_present(solid), 2)
     image, solid = coarse[around_head], solid[around_head]
     depth = distance_to(~envelope(solid), REACH_MM)
@@ -110,6 +112,9 @@ def _white_matter_core(image: np.ndarray, solid: np.ndarray, depth: np.ndarray) 
     unevenness = ndimage.uniform_filter(image * image, 3) / np.maximum(mean * mean, 1e-12)
     candidates = _present(solid & (depth > 12) & (mean > local_mean(image, solid, 11)))
     candidates &= unevenness <= np.quantile(unevenness[candidates], 0.35)
+    # Drop threads, which could lead out of the brain, and the outermost layer, which only seems even.
+    candidates &= ndimage.uniform_filter(candidates.astype(np.float32), 3, mode="constant") > 0.35
+    candidates[[0, -1]] = candidates[:, [0, -1]] = candidates[:, :, [0, -1]] = False
     # Weighting by depth favours the brain over fat, which is as even but lies near the skin.
     core = main_part(candidates, depth)
     if np.count_nonzero(core) * CELL_ML < 20:
@@ -125,14 +130,19 @@ def _inside_skull(relative: np.ndarray, core: np.ndarray, depth: np.ndarray) -> 
     near = (away < 25) & (depth <= 1.5 * SCALP_MM)
     layer = np.rint(depth[near] / CELL_MM).astype(int)
     profile = np.bincount(layer, relative[near]) / np.maximum(np.bincount(layer), 1)
-    skull = int((np.maximum.accumulate(profile) - profile).argmax())
-    scalp_mm = (max(int(profile[: skull + 1].argmax()), 2) + 0.5) * CELL_MM
+    dip = np.maximum.accumulate(profile) - profile
+    skull = int(dip.argmax())
+    # With no scalp to be seen, the surface may be the cortex itself.
+    scalp_mm = (profile[: skull + 1].argmax() + 0.5) * CELL_MM if dip[skull] > 0.03 else 0.0
     fat = (relative > 1.4) & ~close(core, 12)
     outside = (depth == 0) | (away > REACH_MM) | (((depth <= scalp_mm) | fat) & (away > 6))
 
     markers = np.where(core, 2, outside).astype(np.uint8)
     # Eroding first darkens the nerves and vessels that bridge the skull.
-    eroded = ndimage.grey_erosion(relative, footprint=ndimage.generate_binary_structure(3, 1))
+    eroded = ndimage.grey_erosion(relative, footprint=FACES)
+    if profile[skull] > 0.55:
+        # A child's skull is too thin to show at this scale: keep the scalp from reaching the cortex first.
+        np.minimum(eroded, 0.5, out=eroded, where=(depth <= scalp_mm + CELL_MM) & (away < 20))
     height = (255 - np.clip(200 * eroded, 0, 255)).astype(np.uint8)
     basins = sitk.MorphologicalWatershedFromMarkers(
         sitk.GetImageFromArray(height), sitk.GetImageFromArray(markers), markWatershedLine=False
@@ -147,11 +157,16 @@ def _brain_in_cranium(image: np.ndarray, core: np.ndarray, cranium: np.ndarray) 
     image = image / estimate_fields([image], survey)[0].on_grid(image.shape)
     counts, edges = np.histogram(image[cranium], 128, (0, 1.3 * float(np.median(image[core]))))
     levels = (edges[1:] + edges[:-1])[:, None] / 2
-    dark, grey, _ = np.sort(cluster(levels, counts.astype(float), 3, "fcm").centres[:, 0])
+    dark, grey, white = np.sort(cluster(levels, counts.astype(float), 3, "fcm").centres[:, 0])
 
-    tissue = cranium & (image > (dark + grey) / 2)
-    trunk = main_part(erode(tissue, 3) | core, core)
-    closed = fill_holes(close(dilate(trunk, 4) & tissue, 10))
+    tissue = cranium & (image > max((dark + grey) / 2, grey - 0.35 * (white - grey)))
+    # Dura and marrow are thin sheets. Gyri may be as thin, but have a stalk of white matter.
+    stalks = main_part(cranium & (image > (grey + white) / 2) | core, core)
+    bulk = main_part(erode(tissue, 3) | stalks, core)
+    grown = dilate(bulk, 3) & tissue
+    for _ in range(3):  # on to the crowns of the gyri, but not up again into the dura
+        grown |= tissue & (image < ndimage.grey_dilation(image * grown, footprint=FACES))
+    closed = fill_holes(close(grown, 10))
     brain = closed & dilate(main_part(_present(erode(closed, 9))), 14)
 
     # CSF is what lies next to the brain and is darker than tissue, but brighter than bone.
