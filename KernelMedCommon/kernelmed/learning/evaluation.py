@@ -1,7 +1,8 @@
 """The one evaluation routine: repeated, stratified, nested cross-validation of several methods on the same folds."""
 
+import itertools
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -126,9 +127,10 @@ class Evaluation:
         add_evaluation(report, self, saved or next(iter(self.probabilities)))
 
 
-def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+def write_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
     """Write dictionaries that have the same keys as a CSV file."""
-    write_csv(path, list(rows[0]), (row.values() for row in rows))
+    first = next(rest := iter(rows))
+    write_csv(path, list(first), (row.values() for row in itertools.chain([first], rest)))
 
 
 def evaluate(

@@ -1,0 +1,42 @@
+"""kernelmed ad train."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from kernelmed.cli.command import Arguments, Command, Option
+from kernelmed.multimodal.model_settings import TrainSettings
+from kernelmed.progress import Progress
+
+if TYPE_CHECKING:
+    from kernelmed.multimodal.training import Training
+
+
+def _train(arguments: Arguments, progress: Progress) -> Training:
+    from kernelmed.multimodal.training import train
+
+    settings, atlas = arguments.settings(TrainSettings), None
+    if "atlas" in arguments:
+        from kernelmed.multimodal.atlas import read_atlas
+
+        atlas = read_atlas(arguments.path("atlas"))
+    return train(arguments.named_paths("modality"), arguments.path("labels"), settings, progress, atlas)
+
+
+TRAIN = Command(
+    options=[
+        Option(
+            "modality",
+            "A modality's name and its table, FreeSurfer stats file or folder of subjects. Repeat a name to merge.",
+            metavar="NAME=TABLE",
+            kind="named path",
+            repeat=True,
+            required=True,
+        ),
+        Option("labels", "A table of each subject's id, label, and any group and covariates.", "TABLE", required=True),
+        Option("atlas", "An atlas folder on which the report paints the selected regions.", "FOLDER"),
+    ],
+    settings=[TrainSettings],
+    run=_train,
+    describe=lambda training: training.describe(),
+)
