@@ -1,0 +1,95 @@
+"""Deformable registration: symmetric demons on local contrast, with any fold smoothed away."""
+
+import itertools
+
+import numpy as np
+import SimpleITK as sitk
+
+from kernelmed.multimodal.working import SPACING_MM, like, local_contrast, shrunk
+from kernelmed.progress import Progress, silent
+
+_LEVELS = ((4, 40), (2, 40), (1, 10), (1, 10))  # shrink factor, iterations
+_FIELD_SIGMA_VOXELS = 1.1
+_SMALLEST_JACOBIAN = 0.05
+_UNFOLDING_ROUNDS = 300
+
+
+def deform(fixed: sitk.Image, moving: sitk.Image, progress: Progress = silent) -> sitk.Image:
+    """The displacements that take points of `fixed` to `moving`, both on one working grid."""
+    demons = sitk.FastSymmetricForcesDemonsRegistrationFilter()
+    demons.SetStandardDeviations(_FIELD_SIGMA_VOXELS)
+    demons.SetMaximumRMSError(0.0)
+    pyramid = {factor: [local_contrast(shrunk(image, factor)) for image in (fixed, moving)] for factor in dict(_LEVELS)}
+    field = sitk.Image(fixed.GetSize(), sitk.sitkVectorFloat64)
+    field.CopyInformation(fixed)
+    for level, (factor, iterations) in enumerate(_LEVELS):
+        progress(level / (len(_LEVELS) + 1), "Deforming the template")
+        target, source = pyramid[factor]
+        demons.SetNumberOfIterations(iterations)
+        start = sitk.Resample(field, target, useNearestNeighborExtrapolator=True)
+        field = demons.Execute(target, source, start)
+    progress(len(_LEVELS) / (len(_LEVELS) + 1), "Deforming the template")
+    in_voxels = sitk.GetArrayViewFromImage(field)[..., ::-1] / SPACING_MM
+    return like(field, np.ascontiguousarray(unfolded(in_voxels)[..., ::-1]) * SPACING_MM)
+
+
+def smallest_jacobian(field: sitk.Image) -> float:
+    """The most that a field on a working grid compresses any point; 0 or less is a fold."""
+    in_voxels = sitk.GetArrayViewFromImage(field)[..., ::-1] / SPACING_MM
+    lattice = _Lattice(in_voxels)
+    return float(lattice.jacobians(lattice.interior).min())
+
+
+def unfolded(displacement: np.ndarray) -> np.ndarray:
+    """Displacements (k, j, i, 3), in voxels and array order, relaxed wherever they fold."""
+    lattice = _Lattice(displacement)
+    suspects = lattice.interior
+    for _ in range(_UNFOLDING_ROUNDS):
+        folded = suspects[lattice.jacobians(suspects) < _SMALLEST_JACOBIAN]
+        if not folded.size:
+            break
+        moved = lattice.with_neighbours(folded)
+        lattice.relax(moved)
+        suspects = lattice.with_neighbours(moved)
+    return lattice.displacement()
+
+
+class _Lattice:
+    """A displacement field as flat vectors, with a rim that repeats its outermost voxels."""
+
+    def __init__(self, displacement: np.ndarray) -> None:
+        padded = np.pad(np.moveaxis(displacement, -1, 0), [(0, 0)] + [(1, 1)] * 3, mode="edge")
+        self._shape = padded.shape
+        self._vectors = np.ascontiguousarray(padded, dtype=np.float32).reshape(3, -1)
+        self._strides = np.array([self._shape[2] * self._shape[3], self._shape[3], 1])
+        self._offsets = np.concatenate([[0], self._strides, -self._strides])
+        self._is_interior = np.pad(np.ones(displacement.shape[:3], bool), 1).ravel()
+        self.interior = np.flatnonzero(self._is_interior)
+
+    def displacement(self) -> np.ndarray:
+        inner = self._vectors.reshape(self._shape)[:, 1:-1, 1:-1, 1:-1]
+        return np.moveaxis(inner, 0, -1).astype(float)
+
+    def with_neighbours(self, nodes: np.ndarray) -> np.ndarray:
+        around = np.unique(nodes[:, None] + self._offsets)
+        return around[self._is_interior[around]]
+
+    def relax(self, nodes: np.ndarray) -> None:
+        self._vectors[:, nodes] = self._vectors[:, nodes[:, None] + self._offsets].mean(axis=2)
+
+    def jacobians(self, nodes: np.ndarray) -> np.ndarray:
+        """The least determinant over the eight cells that meet at each node.
+
+        Central differences would average a fold between two nodes away.
+        """
+        here = self._vectors.take(nodes, axis=1)
+        edges = [
+            [side * (self._vectors.take(nodes + side * stride, axis=1) - here) + unit[:, None] for side in (-1, 1)]
+            for stride, unit in zip(self._strides.tolist(), np.eye(3, dtype="f"), strict=True)
+        ]
+        least = np.full(len(nodes), np.inf, np.float32)
+        for second, third in itertools.product(edges[1], edges[2]):
+            normal = np.cross(second, third, axis=0)
+            for first in edges[0]:
+                np.minimum(least, (first * normal).sum(axis=0), out=least)
+        return least

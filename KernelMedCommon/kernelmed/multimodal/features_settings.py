@@ -1,0 +1,33 @@
+"""Settings of the features job. This module imports nothing heavy, for the sake of `--help`."""
+
+from dataclasses import dataclass
+
+from kernelmed.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class FeatureSettings(Settings):
+    tracer: str | None = setting(
+        None,
+        "The PET's tracer, such as FDG or florbetapir. By default it is read from the DICOM tags or the BIDS sidecar, "
+        "or else told from the uptake as FDG or amyloid.",
+    )
+    reference: tuple[str, ...] = setting(
+        ("cerebellum",),
+        "The reference region of the SUVR: cerebellum, cerebellar-cortex, brainstem, whole-brain, or regions by name "
+        "or label, separated by commas.",
+    )
+    window: tuple[float, float] | None = setting(
+        None, "For a dynamic PET, the start and end of the time to average, in minutes after injection.", minimum=0
+    )
+    pet_resolution: float = setting(
+        0.0,
+        "The PET's resolution (FWHM) in mm, to correct for partial volume. 0 leaves the means uncorrected.",
+        minimum=0,
+        maximum=15,
+    )
+
+
+@dataclass(frozen=True)
+class DownloadSettings(Settings):
+    download_atlas: bool = setting(False, "Download the default atlas, CerebrA, without asking, unless it is cached.")
