@@ -3,6 +3,7 @@
 import numpy as np
 
 from kernelmed.errors import InputError
+from kernelmed.tissue.morphology import envelope, local_mean
 from kernelmed.tissue.survey import Survey
 from kernelmed.tissue.volumes import TISSUES, class_title
 
@@ -12,7 +13,9 @@ FIELD_OF_VIEW_MM = (40.0, 1000.0)
 # The shares of CSF, grey and white matter that a whole brain can have, severe atrophy included.
 WHOLE_BRAIN_SHARES = ((0.02, 0.5), (0.2, 0.7), (0.12, 0.65))
 ANY_REGION_SHARES = ((0.005, 0.9),) * 3
-THICKEST_WHITE_MM = 20.0  # twice its volume over its surface: 6 to 9 mm in brains, which are folded
+THICKEST_WHITE_MM = 20.0  # twice its volume over its surface: 4 to 8 mm in brains, which are folded
+LEAST_SOLID = {"extracted": 0.96, "stripped": 0.8}  # the region's share of its envelope
+LEAST_SHARPNESS = 0.055  # loss of correlation in a millimetre: 0.08 to 0.2 in MRI, up to 0.05 in PET
 CUT_SECTION_MM2 = 1500.0  # more than the brain stem with its CSF
 
 
@@ -26,11 +29,10 @@ def refuse_ct(array: np.ndarray) -> None:
 
 def refuse_noise(values: np.ndarray, survey: Survey) -> None:
     """Neighbouring samples of anatomy are alike: in brains their correlation is above 0.5."""
-    pairs = [survey.neighbours(values - values.mean(), axis) for axis in range(3)]
-    likeness = [np.mean(first * second, dtype=float) for first, second in pairs if len(first) > 50]
-    if not likeness:
+    correlations = _correlations(values, survey)
+    if np.isnan(correlations).all():
         raise InputError("The mask is too small or too thin to tell tissues apart.")
-    if max(likeness) <= 0.2 * values.var():
+    if np.nanmax(correlations) < 0.2:
         raise InputError("The image shows no anatomy in the region to segment, only noise or an even grey.")
 
 
@@ -46,39 +48,73 @@ def refuse_wrong_field_of_view(extent_mm: np.ndarray) -> None:
 def refuse_wrong_size(volume_ml: float, extent_mm: np.ndarray) -> None:
     if not BRAIN_ML[0] <= volume_ml <= BRAIN_ML[1] or extent_mm.max() > WIDEST_BRAIN_MM:
         raise InputError(
-            "No brain was found: the likeliest region holds {volume:.0f} mL and is {length:.0f} mm long. If this is "
-            "a T1-weighted head MRI, check its voxel spacing or give a brain mask.",
+            "No brain was found: the likeliest region holds {volume:.0f} mL and is {length:.0f} mm long. If this "
+            "is a head T1, check its voxel spacing. Other contrasts need a brain mask or a T1 as a further channel.",
             volume=volume_ml,
             length=extent_mm.max(),
         )
 
 
-def check_tissues(classes: np.ndarray, survey: Survey, contrast: str, found: bool, volume_ml: float) -> None:
-    """`classes` holds 0, 1 or 2 for each sample. A region that we `found` must prove to be a brain."""
+def check_tissues(
+    classes: np.ndarray, lead: np.ndarray, survey: Survey, contrast: str, region: str, stated: str
+) -> None:
+    """Refuse classes that are not the three tissues. A region that the user did not give must prove to be a brain.
+
+    `classes` holds 0, 1 or 2 for each sample, and `lead` is the corrected channel that named them.
+    """
+    given = region == "mask"
     shares = np.bincount(classes, minlength=3) / len(classes)
-    whole_brain = volume_ml >= BRAIN_ML[0]
     for name, share, (low, high) in zip(
-        TISSUES, shares, WHOLE_BRAIN_SHARES if found else ANY_REGION_SHARES, strict=True
+        TISSUES, shares, ANY_REGION_SHARES if given else WHOLE_BRAIN_SHARES, strict=True
     ):
         if not low <= share <= high:
             raise InputError(
-                "Clustering failed: {tissue} would be {share:.0%} of the region, which no brain shows.",
+                "Clustering failed: {tissue} would be {share:.1%} of the region, which no brain shows.",
                 tissue=class_title(name),
                 share=share,
             )
     if contrast == "pd" and shares[0] > 1 / 3:
         raise InputError("CSF cannot be told from grey matter in this PD image. Give a T1 or T2 beside it.")
-    if not whole_brain:
-        return
-    outer, inner = (np.bincount(classes[shell], minlength=3) / shell.sum() for shell in survey.shells)
-    gain = inner - outer
-    if gain[2] < max(gain[1], 0.1 if found else 0.0):
+    if not given:
+        _check_brain_shape(classes, lead, survey, region)
+    if not (given and stated == "t1") and not _white_matter_is_plausible(classes, lead, survey, given):
         raise InputError(
-            "The classes do not lie as in a brain, with white matter beneath the cortex. This happens with FLAIR, "
-            "PET, CT, infants and other body parts, and with a mask that takes in skull or scalp."
+            "The classes do not lie as in a brain, with even white matter beneath the cortex. This happens with "
+            "FLAIR, PD with dark CSF, PET, CT, infants, other body parts, and a mask that takes in the scalp."
         )
-    if found and _thickness(classes == 2, survey) > THICKEST_WHITE_MM:
+
+
+def _check_brain_shape(classes: np.ndarray, lead: np.ndarray, survey: Survey, region: str) -> None:
+    if survey.inside.sum() < LEAST_SOLID[region] * envelope(survey.inside).sum():
+        raise InputError("No brain was found: the likeliest region is hollow or in pieces.")
+    if _thickness(classes == 2, survey) > THICKEST_WHITE_MM:
         raise InputError("The region found has no folded white matter, so this does not look like a brain MRI.")
+    sharpness = (1 - _correlations(survey.values(lead), survey)) / survey.step_mm
+    if np.nanmax(sharpness) < LEAST_SHARPNESS:
+        raise InputError("The image is too blurred to show the cortex, as a PET is. Brain tissues need an MRI.")
+
+
+def _white_matter_is_plausible(classes: np.ndarray, lead: np.ndarray, survey: Survey, given: bool) -> bool:
+    """White matter is more even than grey matter and lies deeper. One strong sign makes up for a weak one."""
+    gradient = np.sqrt(survey.roughness(lead)) * survey.values(lead)
+    nearby = local_mean(survey.on_lattice(gradient), survey.inside, 3)[survey.inside]
+    # Of white matter over grey: 0.5 to 0.8 in adults, about 1 in small children.
+    unevenness = np.median(nearby[classes == 2]) / max(np.median(nearby[classes == 1]), 1e-30)
+    if unevenness > 1.12 or (given and unevenness < 0.85):
+        return bool(unevenness < 1)
+    # The rise of white matter's share of the tissue from the outer shell to the inner: 0.2 to 0.4 in brains.
+    outer, inner = (np.bincount(classes[shell], minlength=3) for shell in survey.shells)
+    rise = inner[2] / max(inner[1:].sum(), 1) - outer[2] / max(outer[1:].sum(), 1)
+    return bool(rise > (0.0 if given else 0.05 if unevenness < 0.8 else 0.15))
+
+
+def _correlations(values: np.ndarray, survey: Survey) -> np.ndarray:
+    """Between neighbouring samples, along each axis. NaN where there are too few."""
+    pairs = [survey.neighbours(values - values.mean(), axis) for axis in range(3)]
+    changes = [
+        np.mean(np.square(first - second), dtype=float) if len(first) > 50 else np.nan for first, second in pairs
+    ]
+    return 1 - np.array(changes) / (2 * values.var()) if values.var() else np.zeros(3)
 
 
 def _thickness(part: np.ndarray, survey: Survey) -> float:

@@ -27,6 +27,7 @@ class Classification:
     histogram: Histogram
     memberships: np.ndarray  # of the histogram's samples
     field: Field | None  # of the first channel
+    lead: np.ndarray  # the leading channel, filtered and corrected
     contrast: str | None
     noise: float
     kernel_width: float | None
@@ -80,7 +81,7 @@ def classify(
     rank = np.argsort(clusters.centres[:, 0] * (-1 if bright_csf and not settings.names_tissues else 1))
     memberships = histogram.memberships(clusters, saturate=settings.names_tissues and len(arrays) == 1)[rank]
     labels = histogram.per_voxel(memberships.argmax(axis=0).astype(np.uint8) + 1)
-    return Classification(labels, histogram, memberships, field, contrast, noises[lead], clusters.width)
+    return Classification(labels, histogram, memberships, field, arrays[0], contrast, noises[lead], clusters.width)
 
 
 def _brain_scales(sampled: list[np.ndarray], bright_csf: bool) -> tuple[list[Scale], np.ndarray]:

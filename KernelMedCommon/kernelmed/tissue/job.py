@@ -83,10 +83,11 @@ def segment(
     labels = spread(found.labels)
     names = TISSUES if settings.names_tissues else numbered_classes(settings.classes)
     volumes = measure_volumes(grid.with_array(labels), names)
+    if region == "extracted" and found.contrast != "t1":
+        raise _no_t1()
     if settings.names_tissues and found.contrast:
-        checks.check_tissues(
-            survey.values(labels[box]).astype(int) - 1, survey, found.contrast, searching, volumes.total_ml
-        )
+        classes = survey.values(labels[box]).astype(int) - 1
+        checks.check_tissues(classes, found.lead, survey, found.contrast, region, settings.contrast)
     if found.contrast in ("t2", "pd"):
         warnings.append(f"The tissues were named for {found.contrast.upper()} contrast. A T1 separates them better.")
 
@@ -156,10 +157,7 @@ def _find_region(
     for array in arrays:
         if (brain := stripped_brain(array, grid.spacing)) is not None:
             return "stripped", checked(brain)
-    failure = InputError(
-        "No brain with T1 contrast was found. For a T2 or PD image of a head, give a brain mask, "
-        "or a T1 as a further channel."
-    )
+    failure = _no_t1()
     candidates = arrays[1:] if settings.contrast in ("t2", "pd") else arrays
     for position, array in enumerate(candidates):
         try:
@@ -175,6 +173,13 @@ def _find_region(
         if white_matter_brightness(crop, Survey(brain[box], grid.spacing)) > -CLEAR / 2:
             return "extracted", brain
     raise failure
+
+
+def _no_t1() -> InputError:
+    return InputError(
+        "No brain with T1 contrast was found. For a T2 or PD image of a head, give a brain mask, "
+        "or a T1 as a further channel."
+    )
 
 
 def _without_missing(
