@@ -38,3 +38,11 @@ def run_in_slicer(script, *arguments, paths=None, folder=None, environment=None,
         run.stdout[-8000:]
     )
     return run.stdout
+
+
+def unpacked_extension(folder):
+    """Builds the archive, unpacks it, and gives its folder of modules."""
+    built = subprocess.check_output([sys.executable, ROOT / "Utilities" / "build_archive.py", "-o", folder], text=True)
+    shutil.unpack_archive(built.strip(), folder / "extension")
+    (top,) = (folder / "extension").iterdir()
+    return top / "lib" / "Slicer-5.12" / "qt-scripted-modules"

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelmed.cli.case import OVERLAY_FILE, Outcome, Task
-from kernelmed.cli.command import Arguments, Command, load_command
+from kernelmed.cli.command import Arguments, Command, Option, load_command
 from kernelmed.cli.pools import run_locally, run_on_dask
 from kernelmed.errors import InputError
 from kernelmed.io.cohort import Case, read_cohort
@@ -101,7 +101,8 @@ def run_cohort(
         raise InputError("--jobs must be at least 1.")
     check_writable(folder)
     shared, settings = _shared_values(declared, options or {})
-    cases = read_cohort(table, settings=declared.settings).cases
+    needed = [_column(option) for option in declared.options if option.required and option.name not in shared]
+    cases = read_cohort(table, needed, declared.settings).cases
     _refuse_shared_folders(cases, Path(table).name)
     tasks = [_task(command, declared, case, shared, folder, report) for case in cases]
     inputs = [Path(table), *{Path(path) for task in tasks for path in task["inputs"]}]
@@ -155,6 +156,10 @@ def _shared_values(command: Command, options: Mapping[str, Any]) -> tuple[dict[s
     return values, settings
 
 
+def _column(option: Option) -> str:
+    return "image" if option.positional else option.name
+
+
 def _task(name: str, command: Command, case: Case, shared: dict[str, Any], folder: Path, report: bool) -> Task:
     values = dict(shared)
     for settings_class in command.settings:
@@ -162,8 +167,7 @@ def _task(name: str, command: Command, case: Case, shared: dict[str, Any], folde
             field.option: case.cells[field.option] for field in fields_of(settings_class) if field.option in case.cells
         }
     for option in command.options:
-        column = "image" if option.positional else option.name
-        pattern = re.escape(column) + (r"(-?\d+)?" if option.repeat else "")  # channel, channel2, ...
+        pattern = re.escape(_column(option)) + (r"(-?\d+)?" if option.repeat else "")  # channel, channel2, ...
         cells = [cell for key, cell in case.cells.items() if re.fullmatch(pattern, key)]
         if cells and option.kind != "named path":
             cells = [str(case.resolve(cell)) for cell in cells] if option.kind == "path" else cells

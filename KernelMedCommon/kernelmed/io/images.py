@@ -69,6 +69,8 @@ def _read(path: Path, series: str | None, timed: bool) -> Frames:
 
 def _read_file(path: Path) -> list[Image]:
     name = path.name.lower()
+    if name.endswith(".png") and (grey := _grey_with_alpha(path)) is not None:
+        return [grey]
     reader = sitk.ImageFileReader()
     reader.SetFileName(os.fspath(path))
     try:
@@ -91,7 +93,7 @@ def _read_file(path: Path) -> list[Image]:
     components = loaded.GetNumberOfComponentsPerPixel()
     if name.endswith(PICTURE_SUFFIXES):
         # Alpha is dropped, and so is dpi, which says nothing about the size of the anatomy.
-        array = array[..., :3] if components > 2 else array[..., 0] if components == 2 else array
+        array = array[..., :3] if components > 2 else array
         return [Image(np.ascontiguousarray(array), LPS_TO_RAS, spacing_known=False)]
     affine = affine_of(loaded)
     if loaded.GetDimension() == 4:
@@ -119,6 +121,20 @@ def _check_nifti_length(path: Path, reader: sitk.ImageFileReader) -> None:
             length = 0
     if length < expected:
         raise InputError("{name} is cut short: part of its voxels are missing.", name=path.name)
+
+
+def _grey_with_alpha(path: Path) -> Image | None:
+    """The one kind of PNG that SimpleITK cannot read."""
+    from PIL.PngImagePlugin import PngImageFile
+
+    try:
+        with PngImageFile(path) as picture:
+            if picture.mode != "LA":
+                return None
+            check_voxels(picture.size, path.name)
+            return Image(np.array(picture.getchannel("L"))[np.newaxis], LPS_TO_RAS, spacing_known=False)
+    except (OSError, SyntaxError):
+        return None  # ITK names the cause
 
 
 def _check_jpeg(path: Path) -> None:

@@ -1,0 +1,1 @@
+kernelmed_module(KernelMedCommon)

@@ -1,0 +1,180 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernelmed.cli.cohort import folder_name, run_cohort
+from kernelmed.cli.main import main
+from kernelmed.errors import InputError
+from kernelmed.io.tables import read_table, write_csv
+from kernelmed.progress import Cancelled
+
+PLAIN = {"plain": True}
+
+
+@pytest.fixture
+def cohort(tmp_path, write_blocks):
+    """Makes a cohort in which case number n has 100 (n + 1) mL of the first class."""
+
+    def make(ids):
+        for number in range(len(ids)):
+            write_blocks(tmp_path / f"{number}.nrrd", number + 1)
+        write_csv(
+            tmp_path / "cohort.csv", ["id", "image"], [[name, f"{number}.nrrd"] for number, name in enumerate(ids)]
+        )
+        return tmp_path / "cohort.csv"
+
+    return make
+
+
+def statuses(result):
+    return [outcome["status"] for outcome in result.outcomes]
+
+
+def assert_complete(out, count):
+    assert read_table(out / "summary.csv").numbers("class_1_ml") == pytest.approx([100 * (n + 1) for n in range(count)])
+    assert not list(out.rglob(".kernelmed*"))
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def test_one_bad_case_does_not_stop_the_rest(tmp_path, cohort, capsys):
+    ids, out = ["007", "../<b>up", "=bad", "last"], tmp_path / "out"
+    table = cohort(ids)
+    (tmp_path / "2.nrrd").write_text("damaged")
+    assert main(["segment", "--plain", "--cohort", str(table), "-o", str(out)]) == 1
+    assert "Case =bad failed: 2.nrrd is damaged" in capsys.readouterr().err
+    summary = read_table(out / "summary.csv")
+    assert (summary.text("id"), summary.text("status")) == (ids, ["ok", "ok", "failed", "ok"])
+    assert summary.numbers("class_1_ml")[[0, 1, 3]] == pytest.approx([100, 200, 400])
+    assert len(list(tmp_path.rglob("labels.nrrd"))) == len(list(out.glob("*/labels.nrrd"))) == 3
+    assert (out / "007" / "report.html").is_file()
+    sheet = (out / "report.html").read_text("utf-8")
+    assert (sheet.count("<img "), sheet.count("<b>")) == (3, 0)
+
+
+def test_resume_redoes_only_what_is_missing_or_changed(tmp_path, cohort, write_blocks):
+    table, out = cohort("abcde"), tmp_path / "out"
+    run_cohort("segment", table, out, PLAIN)
+    os.utime(tmp_path / "0.nrrd")
+    write_blocks(tmp_path / "1.nrrd", depth=9)
+    (out / "c" / "labels.nrrd").unlink()
+    (tmp_path / "3.nrrd").unlink()
+    assert statuses(run_cohort("segment", table, out, PLAIN)) == ["kept", "done", "done", "failed", "kept"]
+    assert read_table(out / "summary.csv").numbers("class_1_ml")[1] == pytest.approx(900)
+    assert not (out / "d" / "result.json").exists()
+    assert statuses(run_cohort("segment", table, out, {**PLAIN, "method": "fcm"})) == ["done"] * 3 + ["failed", "done"]
+
+
+def test_columns_override_options(tmp_path, cohort):
+    table = cohort("ab")
+    table.write_text("ID;Image;Classes;Label\na;0.nrrd;2;x\nb;1.nrrd;;y\n")
+    run_cohort("segment", table, tmp_path / "out", PLAIN)
+    records = [json.loads((tmp_path / "out" / name / "result.json").read_text()) for name in "ab"]
+    assert [len(record["volumes_ml"]) for record in records] == [2, 3]
+    assert read_table(tmp_path / "out" / "summary.csv").text("label") == ["x", "y"]
+
+
+def test_a_cohort_never_overwrites_its_inputs(tmp_path, cohort):
+    table = cohort("ab")
+    (tmp_path / "a").mkdir()
+    shutil.copy(tmp_path / "1.nrrd", tmp_path / "a" / "labels.nrrd")
+    table.write_text("id,image\na,0.nrrd\nb,a/labels.nrrd\n")
+    assert "overwrite an input" in run_cohort("segment", table, tmp_path, PLAIN).failed["a"]
+    assert (tmp_path / "a" / "labels.nrrd").read_bytes() == (tmp_path / "1.nrrd").read_bytes()
+    with pytest.raises(InputError, match="overwrite an input"):
+        run_cohort("segment", shutil.copy(table, tmp_path / "summary.csv"), tmp_path, PLAIN)
+
+
+def test_a_table_that_cannot_work_is_refused_at_once(tmp_path, cohort):
+    with pytest.raises(InputError, match="lines 2 and 3: both have the id"):
+        run_cohort("segment", cohort(["a", "A"]), tmp_path / "out")
+    (tmp_path / "cohort.csv").write_text("id,scan\na,0.nrrd\n")
+    with pytest.raises(InputError, match="no column 'image'"):
+        run_cohort("segment", tmp_path / "cohort.csv", tmp_path / "out")
+
+
+@given(st.lists(st.text("./\\:aN UL\0é*", min_size=1, max_size=200), min_size=2, max_size=2, unique=True))
+def test_ids_become_distinct_plain_folder_names(ids):
+    names = [folder_name(each) for each in ids]
+    assert names[0] != names[1]
+    assert all(
+        Path(name).name == name and not set(name) & set("\\:\0*") and name[0] != "." and len(name.encode()) < 255
+        for name in names
+    )
+
+
+def test_cancelling_stops_the_workers(tmp_path, cohort):
+    def cancel(share, step):
+        raise Cancelled
+
+    before = psutil.Process().children()
+    with pytest.raises(Cancelled):
+        run_cohort("segment", cohort("abcd"), tmp_path / "out", PLAIN, progress=cancel)
+    assert psutil.Process().children() == before
+
+
+def test_a_crashed_worker_fails_only_its_case(tmp_path, cohort):
+    killed = []
+
+    def kill_once(share, step):
+        if not killed:
+            killed.extend(child for child in psutil.Process().children() if "kernelmed.cli.worker" in child.cmdline())
+            killed[0].kill()
+
+    result = run_cohort("segment", cohort("abc"), tmp_path / "out", PLAIN, jobs=1, progress=kill_once)
+    assert sorted(statuses(result)) == ["done", "done", "failed"]
+
+
+def test_killing_a_run_leaves_no_orphan_and_no_false_result(tmp_path, cohort):
+    table, out = cohort([f"case{number}" for number in range(40)]), tmp_path / "out"
+    run = psutil.Popen(
+        [sys.executable, "-m", "kernelmed", "segment", "--plain", "--cohort", table, "-o", out],
+        stderr=subprocess.DEVNULL,
+    )
+    wait_for(lambda: list(out.glob("case*/result.json")))
+    workers = run.children()
+    run.kill()
+    run.wait()
+    assert workers
+    assert all(each.status() == psutil.STATUS_ZOMBIE for each in psutil.wait_procs(workers, timeout=5)[1])
+    assert not (out / "summary.csv").exists()
+    for record in out.glob("case*/result.json"):
+        assert all(
+            (record.parent / name).stat().st_size == size
+            for name, size in json.loads(record.read_text())["files"].items()
+        )
+    assert {"kept", "done"} == set(statuses(run_cohort("segment", table, out, PLAIN)))
+    assert_complete(out, 40)
+
+
+def test_dask_survives_the_loss_of_a_worker(tmp_path, cohort):
+    distributed = pytest.importorskip("distributed")
+    table, out = cohort([f"case{number}" for number in range(30)]), tmp_path / "out"
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        victim = psutil.Process(cluster.workers[0].pid)
+        killer = threading.Thread(target=lambda: (wait_for(lambda: list(out.glob("case*/result.json"))), victim.kill()))
+        killer.start()
+        status = main(
+            ["segment", "--plain", "--cohort", str(table), "--scheduler", cluster.scheduler_address, "-o", str(out)]
+        )
+        killer.join()
+        wait_for(lambda: not victim.is_running())
+    assert status == 0
+    assert_complete(out, 30)

@@ -1,0 +1,147 @@
+import csv
+
+import numpy as np
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernelmed.errors import InputError
+from kernelmed.io import table_files
+from kernelmed.io.cohort import read_cohort
+from kernelmed.io.tables import read_table, write_csv
+from kernelmed.tissue import SegmentSettings
+
+CLEAN = "id,label,size\n007,benign,1.5\n08,tumour,2345.25\n9,benign,-0.125\n"
+SEMICOLONS = CLEAN.replace(",", ";")
+VARIANTS = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": SEMICOLONS,
+    "decimal commas": SEMICOLONS.replace(".", ","),
+    "excel's separator line": "sep=;\n" + SEMICOLONS,
+    "title": "Lesions, spring export\n\n" + CLEAN,
+    "padded title": "Lesions;;\n;;\n" + SEMICOLONS,
+    "empty rows": CLEAN.replace("\n", "\n,,\n\n"),
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "spaces": CLEAN.replace(",", " , "),
+    "letter case": CLEAN.replace("id,label,size", "ID,Label,SIZE").replace("9,benign", "9,Benign "),
+    "thousands": CLEAN.replace("2345.25", '"2,345.25"'),
+    "european thousands": SEMICOLONS.replace(".", ",").replace("2345", "2.345"),
+    "repeated header": CLEAN.replace("9,", "id,label,size\n9,"),
+}
+
+
+def table_of(tmp_path, text):
+    (tmp_path / "table.csv").write_text(text, "utf-8", newline="")
+    return read_table(tmp_path / "table.csv")
+
+
+def assert_clean(table):
+    assert table.text("id") == ["007", "08", "9"]
+    assert table.labels("label") == ["benign", "tumour", "benign"]
+    assert table.numbers("size").tolist() == [1.5, 2345.25, -0.125]
+    assert len(table.columns) == 3
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_table_as_users_save_it(tmp_path, variant):
+    assert_clean(table_of(tmp_path, VARIANTS[variant]))
+
+
+def test_a_workbook(tmp_path):
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["Read me"])
+    sheet = workbook.create_sheet()
+    for row in (
+        ["Lesions"],
+        [],
+        ["id", "label", "size"],
+        [7, "benign", 1.5],
+        ["08", "tumour", 2345.25],
+        [9.0, "benign", -0.125],
+    ):
+        sheet.append(row)
+    sheet["A4"].number_format = "000"
+    workbook.save(tmp_path / "table.xlsx")
+    assert_clean(read_table(tmp_path / "table.xlsx"))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('id,size\na,"1,234"\n', "line 2, column 'size': '1,234' can be a decimal or thousands"),
+        ("id,size\na,1\nb,12 mm\n", "line 3, column 'size': '12 mm' is not a number"),
+        ("id,size\na,1_0\n", "not a number"),
+        ("id,size\na,1,5\nb,2\n", "line 2: the row has 3 cells"),
+        ("id,size,Size\na,1,2\n", "two columns named"),
+        ("id,area\na,1\n", "no column 'size'. Its columns are: id, area"),
+        ("1,2,a\n3,4,b\n", "names the columns"),
+        ("id,size\n", "no rows"),
+        ("\n\n", "empty"),
+    ],
+)
+def test_what_is_ambiguous_or_wrong_is_named(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        table_of(tmp_path, text).numbers("size")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("table.csv", "UTF-8"), ("table.xlsx", "damaged"), ("table.xls", "Save it as")]
+)
+def test_other_encodings_and_formats_are_named(tmp_path, name, cause):
+    (tmp_path / name).write_bytes("id,label\n1,bénin\n".encode("cp1252"))
+    with pytest.raises(InputError, match=cause):
+        read_table(tmp_path / name)
+
+
+def test_missing_values_are_nan(tmp_path):
+    assert np.isnan(table_of(tmp_path, "id,size\na,\nb,NA\nc,inf\nd,1\n").numbers("size")).tolist() == [
+        True,
+        True,
+        True,
+        False,
+    ]
+
+
+def test_too_many_rows_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(table_files, "MAX_TABLE_ROWS", 2)
+    with pytest.raises(InputError, match="too large"):
+        table_of(tmp_path, CLEAN)
+
+
+def test_text_cannot_run_as_a_formula(tmp_path):
+    write_csv(
+        tmp_path / "out.csv",
+        ["=id", "value"],
+        [["=1+1", -2.5], ["@x", None], [" -a", float("nan")], ["-1", np.float32(2)]],
+    )
+    with (tmp_path / "out.csv").open() as file:
+        assert list(csv.reader(file)) == [
+            ["'=id", "value"],
+            ["'=1+1", "-2.5"],
+            ["'@x", ""],
+            ["' -a", ""],
+            ["-1", "2.0"],
+        ]
+
+
+texts = st.text("ab0 =+-@'\",;\té", min_size=1).map(str.strip).filter(bool)
+
+
+@given(st.lists(st.tuples(texts, st.floats(allow_nan=False, allow_infinity=False)), min_size=1, max_size=5))
+def test_what_is_written_is_read_back(tmp_path_factory, rows):
+    path = tmp_path_factory.mktemp("tables") / "out.csv"
+    write_csv(path, ["id", "value"], rows)
+    table = read_table(path)
+    assert list(zip(table.text("id"), table.numbers("value"), strict=True)) == rows
+
+
+def test_a_cohort_gives_paths_and_settings(tmp_path):
+    (tmp_path / "cohort.csv").write_text("Image;Mask;Kernel width\na\\t1.nii.gz;NA;2,5\nb/t1.nii.gz;m.nrrd;\n")
+    first, second = read_cohort(tmp_path / "cohort.csv", settings=[SegmentSettings]).cases
+    assert (first.id, second.id) == ("a_t1", "b_t1")
+    assert (first.path("image"), first.path("mask")) == (tmp_path / "a" / "t1.nii.gz", None)
+    assert [case.settings(SegmentSettings()).kernel_width for case in (first, second)] == [2.5, None]
