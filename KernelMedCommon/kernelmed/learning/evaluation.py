@@ -64,7 +64,7 @@ class Evaluation:
         outer = "Leave-one-out" if self.protocol.leaves_one_out(self.cases) else f"{repeats} \u00d7 {folds}-fold"
         inner = f"{self.protocol.inner_folds}-fold" if self.protocol.inner_folds else "leave-one-out"
         counts = np.bincount(self.cases.y)
-        classes = ", ".join(f"{name} {count}" for name, count in zip(self.cases.classes, counts, strict=True))
+        classes = ", ".join(f"{name}: {count}" for name, count in zip(self.cases.classes, counts, strict=True))
         return (
             f"{outer} cross-validation of {len(self.cases.y)} cases ({classes}) from "
             f"{len(np.unique(self.cases.groups))} patients, each patient in one fold, tuned by an inner {inner} search."

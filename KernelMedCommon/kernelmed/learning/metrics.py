@@ -24,12 +24,12 @@ def _comparable(scores: Floats, positive: Flags, fold_of: Indices) -> Iterator[t
     """Positive and negative scores to rank against each other, from arrays shaped (repeats, cases).
 
     Scores from different folds come from different models, and pooling them biases the AUC down.
-    So each fold stands alone, unless folds are too small to hold both kinds of case.
+    So each fold that holds both kinds of case stands alone, unless most of the rarer kind would then go uncounted.
     """
     for repeat_scores, folds in zip(scores, fold_of, strict=True):
         mixed = np.intersect1d(folds[positive], folds[~positive])
         covered = np.isin(folds, mixed)
-        enough = min(covered[positive].mean(), covered[~positive].mean()) >= 0.8
+        enough = covered[positive if positive.mean() <= 0.5 else ~positive].mean() >= 0.5
         for block in [folds == fold for fold in mixed] if enough else [np.ones_like(positive)]:
             yield repeat_scores[block & positive], repeat_scores[block & ~positive]
 

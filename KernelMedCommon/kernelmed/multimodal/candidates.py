@@ -104,7 +104,9 @@ def _selected(
     for start in range(0, len(tables), step):
         batch = range(start, min(start + step, len(tables)))
         quadratic = np.concatenate([quadratic_terms(tables[index], smoothings) for index in batch], dtype=np.float32)
-        linear = np.repeat([signs[index] @ tables[index] for index in batch], len(smoothings), axis=0)
+        linear = np.repeat(
+            [(signs[index] - signs[index].mean()) @ tables[index] for index in batch], len(smoothings), axis=0
+        )
         masks.append(solve(quadratic, linear, sparsities, check=check).any(axis=2).reshape(len(batch), -1, regions))
     return np.concatenate(masks)
 

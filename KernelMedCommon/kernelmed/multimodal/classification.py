@@ -16,7 +16,7 @@ from kernelmed.learning.evaluation import write_rows
 from kernelmed.multimodal.covariates import Covariate
 from kernelmed.multimodal.joining import Joined, Unmatched, join
 from kernelmed.multimodal.model import Model, load_model
-from kernelmed.multimodal.model_settings import ClassifySettings
+from kernelmed.multimodal.model_settings import ClassifySettings, separated
 from kernelmed.multimodal.region_tables import Modalities, RegionTable, read_modalities, table_of
 from kernelmed.multimodal.subjects import row_names, shortened_to
 from kernelmed.progress import Progress, silent
@@ -187,7 +187,8 @@ def _checked(given: list[RegionTable], model: Model) -> tuple[list[RegionTable],
 def _terms(covariate: Covariate, tables: list[RegionTable], joined: Joined, settings: ClassifySettings) -> Floats:
     """A covariate's columns, from the settings or else from a column of the tables."""
     terms = np.full((len(joined.ids), covariate.width), np.nan)
-    stated = {name_key(name): value.strip() for name, _, value in (item.partition("=") for item in settings.covariate)}
+    pairs = (item.partition("=") for item in separated(settings.covariate, lambda item: item.count("=") == 1))
+    stated = {name_key(name): value.strip() for name, _, value in pairs}
     if (value := stated.get(name_key(covariate.name))) is not None:
         if len(joined.ids) > 1 and not covariate.levels:
             raise InputError("For several subjects, give {name} as a column of a table.", name=covariate.name)

@@ -12,7 +12,9 @@ from kernelmed.multimodal.adjustment import Adjustment
 from kernelmed.multimodal.candidates import Candidates, Grid, candidates_of
 from kernelmed.multimodal.smo import solve_dual, solve_duals
 
+# A batch's kernels: few enough to stay near the cache, yet for large cohorts still enough to be worth batching.
 _KERNEL_VALUES = 12_000_000
+_LEAST_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,8 @@ def held_out_decisions(sets: Sequence[TrainingSet], methods: Sequence[Candidates
     padded = [np.pad(s.train, ((0, 0), (0, size - len(s.bounds)), (0, 0))).astype(np.float32) for s in sets]
     bounds = np.array([np.pad(s.bounds, (0, size - len(s.bounds))) for s in sets])
 
-    for batch in _batches(_distinct_selections(len(sets), methods), _KERNEL_VALUES // size**2):
+    most = min(max(_KERNEL_VALUES // size**2, _LEAST_BATCH), 4 * _KERNEL_VALUES // size**2)
+    for batch in _batches(_distinct_selections(len(sets), methods), most):
         counts = [len(selection.scales) for selection in batch]
         places = [slice(end - count, end) for count, end in zip(counts, np.cumsum(counts), strict=True)]
         kernels = np.empty((sum(counts), size * size), dtype=np.float32)

@@ -8,7 +8,7 @@ from kernelmed.errors import InputError
 from kernelmed.io.numbers import MISSING, readings
 from kernelmed.io.tables import Table, name_key
 from kernelmed.learning.classifier import listed
-from kernelmed.multimodal.model_settings import TrainSettings
+from kernelmed.multimodal.model_settings import TrainSettings, separated
 from kernelmed.multimodal.region_names import words_of
 from kernelmed.multimodal.subjects import Key, id_column
 
@@ -40,6 +40,8 @@ def contrast(labels: Sequence[str], settings: TrainSettings) -> tuple[list[str],
     present = listed([f"{label} ({counts[label]})" for label in found.values()], 10)
 
     def chosen(given: Sequence[str]) -> list[str]:
+        # On a command line, 1,2 is a list and never a decimal.
+        given = separated(given, lambda label: name_key(label) in found)
         for label in given:
             if name_key(_spelled(label)) not in found:
                 raise InputError(

@@ -7,7 +7,6 @@ from PIL import Image as Pillow
 from PIL import ImageDraw
 
 from kernelmed.errors import InputError
-from kernelmed.multimodal.region_names import region_key
 from kernelmed.report import Report
 from kernelmed.report.pictures import class_colour, font
 
@@ -66,28 +65,20 @@ def _add_painted_selection(page: Report, training: "Training") -> None:
         page.text("To see these regions on the brain, give an atlas (--atlas) or download the default one.")
         return
     from kernelmed.multimodal.atlas import read_atlas
-    from kernelmed.multimodal.painting import values_picture
+    from kernelmed.multimodal.painting import selection_picture, values_by_region
 
     try:
         atlas = training.atlas or read_atlas()
     except InputError as error:
         page.text(f"The regions cannot be painted. {error}")
         return
-    model = training.model
-    keys = dict(zip(model.regions, model.region_keys, strict=True))
-    weights = {
-        keys[row["region"]]: sum(row[f"weight_{name}"] for name in model.modalities)
-        for row in training.region_rows()[:_SHOWN_REGIONS]
-        if row["selected"]
-    }
-    values = np.array([weights.get(region_key(name), np.nan) for name in atlas.regions.names])
-    if np.isnan(values).all():
+    shares = values_by_region(atlas.regions, dict(list(training.selection.items())[:_SHOWN_REGIONS]))
+    if not (named := np.isfinite(shares).sum()):
         page.text("The regions cannot be painted, since the atlas has none of their names.")
         return
     page.picture(
-        values_picture(atlas.template, atlas.regions, values, float(np.nanmax(np.abs(values))) or 1.0),
-        f"The {np.isfinite(values).sum()} of these regions that the atlas names, coloured by their weight over all "
-        f"modalities. In blue ones, a low value points to {model.classes[1]}.",
+        selection_picture(atlas.template, atlas.regions, shares),
+        f"The {named} of these regions that the atlas names, by the share of folds that selected them.",
     )
 
 

@@ -1,5 +1,6 @@
 """The settings of training and of classifying from region tables."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +9,11 @@ from kernelmed.settings import Settings, setting
 
 SPARSITIES = (0.9, 0.65, 0.47, 0.34, 0.25, 0.18, 0.13, 0.095, 0.07, 0.05)
 _MAX_GRID_POINTS = 2000
+
+
+def separated(given: Iterable[str], is_name: Callable[[str], bool]) -> list[str]:
+    """Names that were typed as one option, `age,sex`, taken apart. A known name keeps its commas."""
+    return [name.strip() for item in given for name in ([item] if is_name(item) else item.split(",")) if name.strip()]
 
 
 @dataclass(frozen=True)

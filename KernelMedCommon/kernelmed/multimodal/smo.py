@@ -12,7 +12,9 @@ from kernelmed.learning.svm import TOLERANCE, one_against_one
 
 _CHECK_EVERY = 8
 # With fewer problems than this, a step's overhead exceeds the cost of handing them to scikit-learn.
-_FEWEST = 8
+_FEWEST = 4
+# It also finishes any that float32 cannot.
+_MOST_ROUNDS = 2000
 _BLOCKED = np.float32(-1e18)
 
 
@@ -32,7 +34,9 @@ def solve_duals(kernels: Floats, bounds: Floats, check: Callable[[], None] = lam
     rise, fall = np.maximum(bounds, 0).astype(np.float32), np.maximum(-bounds, 0).astype(np.float32)
     no_rise, no_fall = (rise == 0) * _BLOCKED, (fall == 0) * _BLOCKED
 
-    while len(problems) >= _FEWEST:
+    for _round in range(_MOST_ROUNDS):
+        if len(problems) < _FEWEST:
+            break
         check()
         starts, bases = np.arange(len(problems)) * size, problems * size
         for _ in range(_CHECK_EVERY):

@@ -1,7 +1,7 @@
 """A cohort ready for training: joined region values, the two classes, patients and covariates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from kernelmed.learning.classifier import listed
 from kernelmed.multimodal.covariates import Covariate
 from kernelmed.multimodal.joining import Joined, Unmatched, common_regions, join
 from kernelmed.multimodal.labels import contrast, patients, read_labels
-from kernelmed.multimodal.model_settings import TrainSettings
+from kernelmed.multimodal.model_settings import TrainSettings, separated
 from kernelmed.multimodal.region_tables import Modalities, Source, as_table, read_modalities
 from kernelmed.multimodal.subjects import Key, RowNames, row_names
 from kernelmed.progress import Progress, silent
@@ -41,6 +41,7 @@ class Study:
 def read_study(modalities: Modalities, labels: Source, settings: TrainSettings, progress: Progress = silent) -> Study:
     """Read and join the tables. Subjects are put in the order of their ids, so no table's order alters the result."""
     table = as_table(labels, [settings.id, settings.label])
+    settings = replace(settings, covariates=tuple(separated(settings.covariates, table.__contains__)))
     row_labels = read_labels(table, settings.label)
     tables = read_modalities(modalities, settings, [settings.label, settings.group, *settings.covariates], progress)
     by_visit = settings.visit in table and any(key.visit for key in tables[0].keys)

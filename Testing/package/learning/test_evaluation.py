@@ -99,6 +99,15 @@ def test_wilson_intervals_equal_scipys(hits, count):
     assert metrics.wilson_interval(hits / count, count) == pytest.approx(tuple(expected), abs=1e-6)
 
 
+def test_auc_is_not_turned_round_by_folds_of_one_class_or_of_other_priors():
+    scores, folds = np.array([[0.1, 0.2, 0.3, 0.4, 0.8, 0.9, 0.9]]), np.array([[0, 0, 1, 1, 2, 2, 2]])
+    positive = np.array([0, 1, 0, 1, 0, 0, 0], dtype=bool)
+    assert metrics.fold_auc(scores, positive, folds) == 1
+    assert metrics.fold_auc(scores, positive, np.arange(7)[None]) == pytest.approx(
+        peer.roc_auc_score(positive, scores[0])
+    )
+
+
 def test_auc_intervals_cover_the_truth():
     random = np.random.default_rng(0)
     aucs = [metrics.pair_auc(random.normal(1.19, 1, 20), random.normal(0, 1, 40)) for _ in range(400)]

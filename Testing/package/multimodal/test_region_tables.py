@@ -106,6 +106,7 @@ def test_a_copy_of_the_label_among_the_features_is_refused(cohort):
         (["MCI-C", "MCI-NC"], {}, ("MCI-NC", "MCI-C"), 12),
         (["AD", "MCI"], {}, ("MCI", "AD"), 12),
         (["NC", "MCI", "AD"], {"positive": "mci", "negative": "nc"}, ("NC", "MCI"), 8),
+        (["0", "0.5", "1", "2"], {"negative": ["0"], "positive": ["1,2"]}, ("0", "1 + 2"), 9),
         (["0", "0,5", "1.0", "0.0"], {"negative": "0"}, ("0", "0.5 + 1"), 12),
     ],
 )

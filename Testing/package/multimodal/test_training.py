@@ -11,6 +11,8 @@ import pytest
 import kernelmed
 from kernelmed.cli.main import main
 from kernelmed.errors import InputError
+from kernelmed.image import Image
+from kernelmed.multimodal.atlas import Atlas
 from kernelmed.multimodal.classification import classify
 from kernelmed.multimodal.model import load_model
 from kernelmed.multimodal.model_settings import ClassifySettings, TrainSettings
@@ -159,7 +161,9 @@ def test_a_saved_model_names_no_subject_and_applies_without_scikit_learn(cohort,
     script = (
         "import sys; sys.modules.update(sklearn=None, matplotlib=None, threadpoolctl=None)\n"
         "from kernelmed.io.output import write_result\n"
-        "from kernelmed.multimodal.classification import classify\n"
+        "from kernelmed.image import Image
+from kernelmed.multimodal.atlas import Atlas
+from kernelmed.multimodal.classification import classify\n"
         f"write_result(classify({tables!r}, sys.argv[1] + '/model.npz'), sys.argv[1] + '/out')"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True, cwd=Path(kernelmed.__file__).parents[1])
@@ -174,6 +178,7 @@ def test_the_command_trains_three_modalities(tmp_path, monkeypatch):
     cohort.write(tmp_path)
     modalities = [f"--modality={name}={tmp_path}/{file}.csv" for name, file in zip(names, cohort.tables, strict=True)]
     options = ["--repeats=2", "--folds=3", "--inner-folds=3", "--weight-steps=3", "--method=lasso"]
+    options.append("--covariates=age,sex")
     assert main(["ad", "train", *modalities, f"--labels={tmp_path}/labels.csv", *options, f"-o{tmp_path}/out"]) == 0
     record = json.loads((tmp_path / "out" / "result.json").read_text("utf-8"))
     assert record["evaluation"]["hypergraph"]["auc"] > 0.85
@@ -184,9 +189,20 @@ def test_the_command_trains_three_modalities(tmp_path, monkeypatch):
     assert "<i>" not in report and str(tmp_path) not in report
 
 
+def test_the_report_paints_the_selected_regions_that_the_atlas_names():
+    labels = np.zeros((20, 20, 20), dtype=np.uint8)
+    labels[5:15, 5:15, 4:9], labels[5:15, 5:15, 11:16] = 1, 2
+    template = Image(100.0 * (labels > 0) + np.arange(20), np.eye(4))
+    atlas = Atlas.from_images(template, template.with_array(labels), {1: "Left Insula", 2: "Pons"})
+    cohort = planted_cohort(["lh_insula_thickness", "rh_insula_thickness"], 1, 30, effect=2)
+    page = train(cohort.tables, cohort.labels, QUICK, atlas=atlas).report().html()
+    assert "The 1 of these regions that the atlas names" in page
+    assert page.count("<img") == 4
+
+
 def test_the_smallest_cohort_trains_with_a_warning():
     cohort = planted_cohort(3, 1, 4)
-    assert "only 2 patients" in train(cohort.tables, cohort.labels).warnings[0]
+    assert "only 2 patients" in train(cohort.tables, cohort.labels, QUICK).warnings[0]
 
 
 def test_training_can_be_cancelled(cohort):
