@@ -169,7 +169,9 @@ class KFCMSegmentTest(KernelMedTest):
         for name in ("csf", "gm", "wm"):
             entry = slicer.vtkSlicerTerminologyEntry()
             self.assertTrue(logic.DeserializeTerminologyEntry(segments.GetSegment(name).GetTerminology(), entry))
-            self.assertTrue(entry.GetTypeObject().GetSlicerLabel())  # only the dictionary can have supplied it
+            category, kind = entry.GetCategoryObject(), entry.GetTypeObject()
+            codes = (category.GetCodingSchemeDesignator(), category.GetCodeValue(), "SCT", kind.GetCodeValue(), "", "")
+            self.assertIn(entry.GetTerminologyContextName(), logic.FindTerminologyNames(*codes, []))
 
     def test_aCorrectionIsMeasuredAndKept(self) -> None:
         volume = self.loadSample()

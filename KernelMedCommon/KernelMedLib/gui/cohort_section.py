@@ -35,12 +35,12 @@ class CohortSection:
         for command, label in commands.items():
             self.commandBox.addItem(label, command)
         self.tablePath, self.outputPath = ctk.ctkPathLineEdit(), ctk.ctkPathLineEdit()
-        self.tablePath.filters = ctk.ctkPathLineEdit.Files
+        self.tablePath.filters = qt.QDir.Files  # CTK's own names for these flags are missing in some Qt 6 builds
         self.tablePath.nameFilters = [_("Tables") + " (*.csv *.tsv *.txt *.xlsx)"]
         self.tablePath.toolTip = _(
             "A row for each case, with the columns id and image. Paths are relative to the table."
         )
-        self.outputPath.filters = ctk.ctkPathLineEdit.Dirs
+        self.outputPath.filters = qt.QDir.Dirs
         self.outputPath.toolTip = _("Gets a folder for each case, summary.csv and a contact sheet.")
         self.runButton = qt.QPushButton(_("Run cohort"))
         self.runButton.toolTip = _(

@@ -276,8 +276,12 @@ class KernelMedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         if volume is not None and not isResult(volume) and not keepsInput:
             self._select(volume)
         elif self.inputNode() is None:
-            self._select(next((node for node in reversed(self.ui.inputSelector.nodes()) if not isResult(node)), None))
+            self._select(next((node for node in reversed(self._candidates()) if not isResult(node)), None))
 
     def _select(self, node: Any) -> None:
-        if node in self.ui.inputSelector.nodes():
+        if node in self._candidates():
             self.ui.inputSelector.setCurrentNode(node)
+
+    def _candidates(self) -> list[Any]:
+        selector = self.ui.inputSelector
+        return [selector.nodeFromIndex(index) for index in range(selector.nodeCount())]

@@ -76,7 +76,7 @@ def _run_once(command: Command, arguments: Arguments, folder: Path, report: bool
     if command.describe:
         print(command.describe(result))
     print(f"Wrote {folder}")
-    return SUCCESS
+    return FAILURE if getattr(result, "failed", None) else SUCCESS  # training goes on without its failed cases
 
 
 def _run_cohort(name: str, values: dict[str, Any], folder: Path, report: bool) -> int:
