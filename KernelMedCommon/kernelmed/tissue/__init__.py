@@ -1,8 +1,8 @@
 """Brain tissues, or numbered classes, by kernel fuzzy c-means."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from kernelmed.lazy import lazy_exports
 from kernelmed.tissue.settings import SegmentSettings
 
 if TYPE_CHECKING:
@@ -12,17 +12,7 @@ if TYPE_CHECKING:
 
 __all__ = ["SegmentSettings", "Segmentation", "Volumes", "extract_brain", "measure_volumes", "segment"]
 
-_HOMES = {
-    "extract_brain": "job",
-    "segment": "job",
-    "Segmentation": "result",
-    "Volumes": "volumes",
-    "measure_volumes": "volumes",
-}
-
-
-def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that --help and Slicer's start-up can read the settings without SciPy.
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_exports(
+    __name__,
+    {"job": ("extract_brain", "segment"), "result": ("Segmentation",), "volumes": ("Volumes", "measure_volumes")},
+)

@@ -19,6 +19,13 @@ LEAST_SHARPNESS = 0.055  # loss of correlation in a millimetre: 0.08 to 0.2 in M
 CUT_SECTION_MM2 = 1500.0  # more than the brain stem with its CSF
 
 
+def no_t1() -> InputError:
+    return InputError(
+        "No brain with T1 contrast was found. For a T2 or PD image of a head, give a brain mask, "
+        "or a T1 as a further channel."
+    )
+
+
 def refuse_ct(array: np.ndarray) -> None:
     sample = array[::4, ::4, ::4]
     body = sample[sample > -500]
@@ -110,6 +117,7 @@ def _white_matter_is_plausible(classes: np.ndarray, lead: np.ndarray, survey: Su
 
 def _correlations(values: np.ndarray, survey: Survey) -> np.ndarray:
     """Between neighbouring samples, along each axis. NaN where there are too few."""
+    values = np.clip(values, *np.quantile(values, [0.002, 0.998]))  # a few spikes must not pass for noise
     pairs = [survey.neighbours(values - values.mean(), axis) for axis in range(3)]
     changes = [
         np.mean(np.square(first - second), dtype=float) if len(first) > 50 else np.nan for first, second in pairs

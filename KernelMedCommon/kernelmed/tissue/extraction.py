@@ -6,6 +6,8 @@ threshold to choose. Inside that border, tissue is told from bone by clustering.
 orientation, the intensity scale or the position of the head.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import ndimage
 
@@ -28,6 +30,7 @@ from kernelmed.tissue.morphology import (
     local_mean,
     main_part,
     resize,
+    touching,
 )
 from kernelmed.tissue.survey import Survey
 
@@ -37,13 +40,33 @@ FACES = ndimage.generate_binary_structure(3, 1)
 MESSAGE = "Finding the brain"
 
 
-def find_brain(array: np.ndarray, spacing: np.ndarray, progress: Progress = silent) -> np.ndarray:
-    """The brain in a head, with the CSF in and around it. `array` holds finite values."""
+def find_brains(array: np.ndarray, spacing: np.ndarray, progress: Progress = silent) -> Iterator[np.ndarray]:
+    """Masks of what may be the brain with its CSF, the likeliest first. `array` holds finite values.
+
+    The first is the brain, unless a neck or shoulders hold a larger region like white matter.
+    """
     progress(0.0, MESSAGE)
-    found = _brain_in_head(resize(array, coarse_shape(array.shape, spacing)), progress)
-    progress(0.9, MESSAGE)
-    smooth = ndimage.gaussian_filter(found.astype(np.float32), 0.8, mode="nearest")
-    return resize(smooth, array.shape) > 0.5
+    coarse = resize(array, coarse_shape(array.shape, spacing))
+    air, bright = map(float, np.quantile(coarse[::2, ::2, ::2], [0.02, 0.99]))
+    coarse = np.maximum(coarse - air, 0) / np.float32(bright - air or 1)
+    typical = np.median(coarse[_present(coarse > 0.1)])
+    # Low enough for a fat-suppressed scalp. Smoothing keeps noise in the air below it.
+    solid = ndimage.uniform_filter(np.minimum(coarse, 0.4 * typical), 3) > 0.15 * typical
+    head = bounding_box(_present(solid), 2)
+    image, untried = coarse[head], solid[head]
+    depth = distance_to(~envelope(untried), REACH_MM)
+    while True:
+        progress(0.2, MESSAGE)
+        core = _white_matter_core(image, untried, depth)
+        box = bounding_box(core, int(REACH_MM / CELL_MM) + 1)
+        progress(0.4, MESSAGE)
+        cranium = _inside_skull(image[box] / local_mean(image[box], core[box], 15), core[box], depth[box])
+        progress(0.7, MESSAGE)
+        brain, inner = np.zeros(coarse.shape, bool), bounding_box(cranium, 1)
+        brain[head][box][inner] = _brain_in_cranium(image[box][inner], core[box][inner], cranium[inner])
+        progress(0.9, MESSAGE)
+        yield resize(ndimage.gaussian_filter(brain.astype(np.float32), 0.8, mode="nearest"), array.shape) > 0.5
+        untried &= ~dilate(brain[head] | core, 6)
 
 
 def _no_brain_found() -> InputError:
@@ -89,40 +112,27 @@ def stripped_brain(array: np.ndarray, spacing: np.ndarray) -> np.ndarray | None:
     return foreground
 
 
-def _brain_in_head(coarse: np.ndarray, progress: Progress) -> np.ndarray:
-    air, bright = map(float, np.quantile(coarse[::2, ::2, ::2], [0.02, 0.99]))
-    coarse = np.maximum(coarse - air, 0) / np.float32(bright - air or 1)
-    typical = np.median(coarse[_present(coarse > 0.1)])
-    # Low enough for a fat-suppressed scalp. Smoothing keeps noise in the air below it.
-    solid = ndimage.uniform_filter(np.minimum(coarse, 0.4 * typical), 3) > 0.15 * typical
-    around_head = bounding_box(_present(solid), 2)
-    image, solid = coarse[around_head], solid[around_head]
-    depth = distance_to(~envelope(solid), REACH_MM)
-    core = _white_matter_core(image, solid, depth)
-    progress(0.4, MESSAGE)
-
-    box = bounding_box(core, int(REACH_MM / CELL_MM) + 1)
-    image, core, depth = image[box], core[box], depth[box]
-    cranium = _inside_skull(image / local_mean(image, core, 15), core, depth)
-    progress(0.7, MESSAGE)
-    brain = np.zeros(coarse.shape, bool)
-    inner = bounding_box(cranium, 1)
-    brain[around_head][box][inner] = _brain_in_cranium(image[inner], core[inner], cranium[inner])
-    return brain
-
-
 def _white_matter_core(image: np.ndarray, solid: np.ndarray, depth: np.ndarray) -> np.ndarray:
     mean = ndimage.uniform_filter(image, 3)
     unevenness = ndimage.uniform_filter(image * image, 3) / np.maximum(mean * mean, 1e-12)
-    candidates = _present(solid & (depth > 12) & (mean > local_mean(image, solid, 11)))
+    excess = mean / np.maximum(local_mean(image, _present(solid), 11), 1e-6) - 1
+    candidates = _present(solid & (depth > 12) & (excess > 0.02))
     candidates &= unevenness <= np.quantile(unevenness[candidates], 0.35)
     # Drop threads, which could lead out of the brain, and the outermost layer, which only seems even.
     candidates &= ndimage.uniform_filter(candidates.astype(np.float32), 3, mode="constant") > 0.35
     candidates[[0, -1]] = candidates[:, [0, -1]] = candidates[:, :, [0, -1]] = False
-    # Weighting by depth favours the brain over fat, which is as even but lies near the skin.
-    core = main_part(candidates, depth)
+
+    # Fat is as even but lies near the skin, and muscle is no brighter than its surroundings.
+    parts, _ = ndimage.label(_present(candidates))
+    merits = np.bincount(parts[candidates], (depth * np.minimum(excess, 0.2))[candidates])
+    core = parts == merits.argmax()
     if np.count_nonzero(core) * CELL_ML < 20:
         raise _no_brain_found()
+    # A thin corpus callosum leaves the other hemisphere apart: as large, as bright and close by.
+    for number in np.flatnonzero((merits > 0.3 * merits.max()) & (merits < merits.max())):
+        other = parts == number
+        if 0.75 < np.median(image[other]) / np.median(image[core]) < 1.33 and (dilate(core, 24) & other).any():
+            core |= other
     return core
 
 
@@ -165,13 +175,13 @@ def _brain_in_cranium(image: np.ndarray, core: np.ndarray, cranium: np.ndarray) 
 
     tissue = cranium & (image > max((dark + grey) / 2, grey - 0.35 * (white - grey)))
     # Dura and marrow are thin sheets. Gyri may be as thin, but have a stalk of white matter.
-    stalks = main_part(cranium & (image > (grey + white) / 2) | core, core)
-    bulk = main_part(erode(tissue, 3) | stalks, core)
+    stalks = touching(cranium & (image > (grey + white) / 2), core)
+    bulk = touching(erode(tissue, 3), stalks)
     grown = dilate(bulk, 3) & tissue
     for _ in range(3):  # on to the crowns of the gyri, but not up again into the dura
         grown |= tissue & (image < ndimage.grey_dilation(image * grown, footprint=FACES))
     closed = fill_holes(close(grown, 10))
-    brain = closed & dilate(main_part(_present(erode(closed, 9))), 14)
+    brain = closed & dilate(main_part(_present(erode(closed, 9))), 14)  # the spinal cord is thinner
 
     # CSF is what lies next to the brain and is darker than tissue, but brighter than bone.
     fluid = erode(brain, 8) & ~tissue

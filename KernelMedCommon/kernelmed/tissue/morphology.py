@@ -68,12 +68,16 @@ def close(mask: np.ndarray, radius: float) -> np.ndarray:
     return erode(dilate(np.pad(mask, pad), radius), radius)[pad:-pad, pad:-pad, pad:-pad]
 
 
-def main_part(mask: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """The connected part with the most voxels, or with the largest sum of `weights`."""
+def main_part(mask: np.ndarray) -> np.ndarray:
+    """The largest connected part."""
     parts, count = ndimage.label(mask)
-    if count < 2:
-        return mask
-    return parts == np.bincount(parts[mask], None if weights is None else weights[mask]).argmax()
+    return mask if count < 2 else parts == np.bincount(parts[mask]).argmax()
+
+
+def touching(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """The seeds, with the parts of the mask that are connected to them."""
+    parts, count = ndimage.label(mask | seeds)
+    return (np.bincount(parts[seeds], minlength=count + 1) > 0)[parts]
 
 
 def fill_holes(mask: np.ndarray) -> np.ndarray:

@@ -1,0 +1,70 @@
+"""The channels and the mask of a job, checked and brought onto one upright grid."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kernelmed.errors import InputError
+from kernelmed.image import Image
+from kernelmed.io.masks import align_mask
+from kernelmed.limits import check_voxels
+from kernelmed.tissue.histogram import MAX_CHANNELS
+
+
+class Inputs:
+    """`arrays` are the channels on `grid`, with background in place of missing values.
+
+    Working upright makes the result the same however a file orders its axes.
+    """
+
+    def __init__(self, image: Image, channels: Sequence[Image]) -> None:
+        check_voxels(image.shape, "The image")
+        if len(channels) >= MAX_CHANNELS:
+            raise InputError("At most {limit} channels can be combined, the image included.", limit=MAX_CHANNELS)
+        self.image = image.grey()
+        self.grid = self.image.upright()
+        given = [self.grid, *(self._on_grid(channel.grey()) for channel in channels)]
+        self.arrays = [each.finite().array for each in given]
+        self._incomplete = [each.array for each, full in zip(given, self.arrays, strict=True) if each.array is not full]
+        for array in self.arrays:
+            if array.min() == array.max():
+                raise InputError("The image is blank: every voxel has the value {value:g}.", value=array.flat[0])
+
+    def _on_grid(self, channel: Image) -> Image:
+        placed = channel.resampled_to(self.grid, outside=np.nan)
+        if placed.array.dtype.kind == "f" and np.isnan(placed.array).all():
+            raise InputError("A channel lies outside the image. Register them to each other first.")
+        return placed
+
+    def mask(self, mask: Image, warnings: list[str]) -> np.ndarray:
+        array = align_mask(mask, self.image, warnings).grey().oriented_like(self.grid.affine).array
+        # A mask of probabilities, or one that was interpolated, ends where it falls to half.
+        return array > array.max() / 2 if array.dtype.kind == "f" and 0 < array.max() <= 1.5 else array != 0
+
+    def without_missing(self, inside: np.ndarray, most: float, warnings: list[str]) -> np.ndarray:
+        """The region less the voxels at which a channel has no value, which may be a share of up to `most`."""
+        if not self._incomplete:
+            return inside
+        valid = inside & np.logical_and.reduce([np.isfinite(array) for array in self._incomplete])
+        missing = np.count_nonzero(inside) - np.count_nonzero(valid)
+        share = missing / np.count_nonzero(inside)
+        if share == 1 or share > most:
+            raise InputError("{share:.0%} of the region has no value: it is NaN, or outside a channel.", share=share)
+        if missing:
+            warnings.append(f"{missing:,} voxels ({share:.1%}) were left out: they are NaN, or outside a channel.")
+        return valid
+
+    def on_input_grid(self, array: np.ndarray) -> Image:
+        return self.grid.with_array(array).resampled_to(self.image, order=0)
+
+
+def signal_in(array: np.ndarray, box: tuple[slice, ...]) -> tuple[np.ndarray, float]:
+    """A float32 copy of the box, less the level that it returns.
+
+    A normalised image has its darkest level below zero, but a gain presumes that zero means no signal.
+    """
+    crop = np.array(array[box], np.float32, order="C")
+    offset = min(float(np.quantile(crop[::4, ::4, ::4], 0.005)), 0.0)
+    if offset:
+        crop -= offset
+    return crop, offset
