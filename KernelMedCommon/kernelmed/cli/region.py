@@ -75,7 +75,7 @@ def _classify(arguments: Arguments, progress: Progress) -> Classification:
 
     model, path = load_model(arguments.path("model")), arguments.path("image")
     if path.suffix.lower() in _TABLE_SUFFIXES:
-        _refuse_for_table(arguments, ["mask", "box", "spacing", "ignore-spacing"])
+        _refuse_for_table(arguments, ["mask", "box", "region", *(field.option for field in fields_of(ScaleSettings))])
         return classify_table(path, model, arguments.text("id-column"))
     image, regions, warnings = _read_case(arguments)
     return classify(image, regions, model, arguments.settings(ScaleSettings), progress, warnings)

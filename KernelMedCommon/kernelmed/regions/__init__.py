@@ -1,8 +1,8 @@
 """From outlined regions to a validated classifier: features, training and classification."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from kernelmed.lazy import lazy_exports
 from kernelmed.regions.settings import ColumnSettings, FeatureSettings, ScaleSettings, TrainSettings
 
 if TYPE_CHECKING:
@@ -21,19 +21,15 @@ __all__ = [
 ]  # fmt: skip
 
 # Imported on first use, so that the settings can be read without SciPy.
-_MODULES = {
-    "classification": ("Classification", "classify", "classify_table"),
-    "features": ("RegionFeatures", "extract_features"),
-    "model": ("RegionModel", "load_model"),
-    "region": ("Region",),
-    "sources": ("read_regions",),
-    "training": ("Training", "train"),
-    "training_set": ("TrainingSet", "measure_cohort", "read_training_table"),
-}
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "classification": ("Classification", "classify", "classify_table"),
+        "features": ("RegionFeatures", "extract_features"),
+        "model": ("RegionModel", "load_model"),
+        "region": ("Region",),
+        "sources": ("read_regions",),
+        "training": ("Training", "train"),
+        "training_set": ("TrainingSet", "measure_cohort", "read_training_table"),
+    },
+)

@@ -118,9 +118,20 @@ class Classification:
 
     def describe(self) -> str:
         if len(self.names) > 1:
-            return ", ".join(f"{count} {name}" for name, count in Counter(self.predictions).most_common()) + "."
-        doubt = " Unlike the training cases: do not rely on it." if self.outcome.novelty[0] else ""
-        return f"{self.predictions[0]}, with probability {_percent(self.outcome.probabilities.max())}.{doubt}"
+            counts = ", ".join(f"{name} ({count})" for name, count in Counter(self.predictions).most_common())
+            flagged = sum(reason is not None for reason in self.outcome.novelty)
+            return f"{len(self.names)} cases: {counts}." + f" Unlike the training cases: {flagged}." * (flagged > 0)
+        return self._finding(0)
+
+    def findings(self, most: int = 8) -> list[str]:
+        """A line for each case, or one for all if there are more than `most`."""
+        if len(self.names) > most:
+            return [self.describe()]
+        return [f"{_title(name)}: {self._finding(row)}" for row, name in enumerate(self.names)]
+
+    def _finding(self, row: int) -> str:
+        doubt = " Unlike the training cases: do not rely on it." if self.outcome.novelty[row] else ""
+        return f"{self.predictions[row]}, with probability {_percent(self.outcome.probabilities[row].max())}.{doubt}"
 
     def report(self) -> Report:
         page = Report("Region classification").lead(self.describe())
@@ -155,7 +166,7 @@ def classify(
     warnings: Sequence[str] = (),
 ) -> Classification:
     """Measure the regions exactly as the model's training cases were measured, and classify them."""
-    from kernelmed.regions.features import extract_features
+    from kernelmed.regions.features import UNKNOWN_SPACING, extract_features
     from kernelmed.regions.measuring import Frame
 
     if not model.recipe:
@@ -169,7 +180,9 @@ def classify(
     features = extract_features(image, regions, measuring, progress, warnings)
     names = [{"region": region.name} for region in features.regions]
     outcome = model.classifier.classify(features.values, features.names)
-    return Classification(model, names, outcome, features, settings, features.warnings + _doubts(names, outcome))
+    in_pixels = "The model knows no pixel spacing, so it holds only for pictures at the scale of its training pictures."
+    notes = [in_pixels if warning == UNKNOWN_SPACING else warning for warning in features.warnings]
+    return Classification(model, names, outcome, features, settings, notes + _doubts(names, outcome))
 
 
 def classify_table(source: tables.TableSource, model: RegionModel, id_column: str | None = None) -> Classification:

@@ -37,11 +37,10 @@ class Frame:
         placeholder = len(kept) == 2 and np.allclose(spacing, 1, rtol=0, atol=1e-6)
         if scale.ignore_spacing or not (scale.spacing or (image.spacing_known and not placeholder)):
             return cls(kept, np.eye(len(kept)), PIXELS)
-        if scale.spacing:
-            if 1 < len(scale.spacing) < len(kept):
-                raise InputError("For a volume, state the spacing as one value or three.")
-            stated = np.array(scale.spacing[: len(kept)])[::-1]
-            steps = steps * (stated / spacing)[:, None]
+        stated = [scale.slice_spacing, scale.row_spacing or scale.spacing, scale.spacing][-len(kept) :]
+        if not (image.spacing_known or all(stated)):
+            raise InputError("The distance between this volume's slices is unknown. State the slice spacing too.")
+        steps = steps * np.array([[(given or own) / own] for given, own in zip(stated, spacing, strict=True)])
         return cls(kept, np.linalg.cholesky(steps @ steps.T), MILLIMETRES)
 
     @property

@@ -36,7 +36,7 @@ def recipe_text(value: str | float) -> str:
 
 def settings_of(recipe: Recipe, scale: ScaleSettings) -> FeatureSettings:
     """The settings that measure a new image as the recipe says."""
-    return updated(FeatureSettings(spacing=scale.spacing, ignore_spacing=scale.ignore_spacing), recipe)
+    return updated(FeatureSettings(**scale.scale_values()), recipe)
 
 
 def shared_recipe(recipes: Sequence[Recipe], names: Sequence[str]) -> Recipe:

@@ -1,7 +1,7 @@
 """The settings of the features, train and classify jobs."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
 from kernelmed.errors import InputError
 from kernelmed.settings import Settings, setting
@@ -14,15 +14,22 @@ PRESET_METHODS = {"bone": "rlmc", "cell": "svm"}
 class ScaleSettings(Settings):
     """What the user knows about the pixel size of one image."""
 
-    spacing: tuple[float, ...] = setting(
-        (), "The pixel size in mm, in place of the file's: one value, or one for each of x, y and z.", minimum=1e-6
+    spacing: float | None = setting(None, "The pixel size in mm, in place of the file's.", minimum=1e-6)
+    row_spacing: float | None = setting(
+        None, "The distance between rows in mm, if pixels are not square.", minimum=1e-6
+    )
+    slice_spacing: float | None = setting(
+        None, "The distance between slices in mm, in place of the file's.", minimum=1e-6
     )
     ignore_spacing: bool = setting(False, "Measure in pixels even if the spacing is known.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if len(self.spacing) > 3:
-            raise InputError("spacing takes one, two or three values.")
+        if self.row_spacing and not self.spacing:
+            raise InputError("The distance between rows goes with the spacing. State both.")
+
+    def scale_values(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(ScaleSettings)}
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from kernelmed.errors import InputError
 from kernelmed.io.cohort import Case, read_cohort
+from kernelmed.io.tables import read_table
 from kernelmed.learning.classifier import listed
 from kernelmed.progress import Cancelled, Progress, silent
 from kernelmed.regions import tables
@@ -49,6 +50,14 @@ class _Measured(NamedTuple):
     recipe: Recipe
     warnings: list[str]
     picture: bytes  # A digest of the pixels.
+
+
+def is_cohort(path: str | os.PathLike[str]) -> bool:
+    """Whether a table lists images to be measured, rather than their features."""
+    table = read_table(path, header_optional=True)
+    if "image" not in table or tables.table_recipe(table):
+        return False
+    return "mask" in table or "box" in table or sum(map(table.is_numeric, table.columns)) < 3
 
 
 def read_training_table(source: tables.TableSource, columns: ColumnSettings = ColumnSettings()) -> TrainingSet:

@@ -1,0 +1,1 @@
+"""The logic of RelativeLMC: nodes in, nodes out. Only the `gui_` files need Qt."""

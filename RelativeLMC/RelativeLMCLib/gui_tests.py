@@ -1,0 +1,146 @@
+"""The tests of the widget, beyond the life cycle that all modules share."""
+
+import importlib.util
+from typing import Any
+
+import numpy as np
+import slicer
+
+from KernelMedLib.gui.testing import KernelMedTest
+from KernelMedLib.nodes import cellsOf
+from RelativeLMCLib.gui_layouts import PICTURE_AND_TABLE
+from RelativeLMCLib.logic import trainingResults
+
+
+class RegionWidgetTests(KernelMedTest):
+    def column(self, role: str, name: str) -> list[str]:
+        columns, rows = cellsOf(self.widget.results().find(role))
+        return [row[columns.index(name)] for row in rows]
+
+    def segmentIds(self) -> tuple[str, ...]:
+        return tuple(self.ui.regionSelector.currentNode().GetSegmentation().GetSegmentIDs())
+
+    def saveModel(self) -> str:
+        """A model made without scikit-learn, which only the SVM and the size control need."""
+        from kernelmed.learning import Cases, train_classifier
+        from kernelmed.regions import RegionModel, measure_cohort
+        from kernelmed.regions.phantom import write_cohort
+
+        cases = measure_cohort(write_cohort(self.folder / "cohort"))
+        classifier = train_classifier("rlmc", cases.values, cases.names, Cases.from_labels(cases.labels, cases.groups))
+        unmeasured = {"rlmc": dict.fromkeys(("accuracy", "balanced_accuracy", "auc"), 0.5)}
+        RegionModel(classifier, cases.recipe, unmeasured, "Not validated.").save(self.folder / "model.npz")
+        return str(self.folder / "model.npz")
+
+    def test_measuresEachSegment(self) -> None:
+        volume = self.loadSample()
+        self.press(self.ui.applyButton)
+        masks = [
+            slicer.util.arrayFromSegmentBinaryLabelmap(self.ui.regionSelector.currentNode(), segmentId, volume)
+            for segmentId in self.segmentIds()
+        ]
+        self.assertEqual(self.column("features", "region"), ["Upper lesion", "Lower lesion"])
+        sizes = np.array(self.column("features", "morph_size"), float)
+        np.testing.assert_allclose(sizes, [mask.sum() * 0.4**2 for mask in masks], rtol=1e-5)
+        self.assertEqual(slicer.app.layoutManager().layout, PICTURE_AND_TABLE)
+        self.ui.segmentSelector.setCurrentSegmentID(self.segmentIds()[1])
+        self.press(self.ui.applyButton)
+        self.assertEqual(self.column("features", "region"), ["Lower lesion"])
+
+    def test_measuresABox(self) -> None:
+        self.loadSample()
+        self.ui.boxButton.click()
+        self.assertIn("not been placed", self.pressForError(self.ui.applyButton))
+        box = self.ui.regionSelector.currentNode()
+        for corner in ((-40.2, -60.2, 0), (-60.2, -70.2, 0)):
+            box.AddControlPoint(*corner)
+        slicer.app.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()
+        self.press(self.ui.applyButton)
+        self.assertAlmostEqual(float(self.column("features", "morph_size")[0]), 20 * 10)
+
+    def test_measuresACell(self) -> None:
+        preset = self.widget.form.controls["preset"]
+        preset.currentIndex = preset.findData("cell")
+        self.loadSample()
+        self.press(self.ui.applyButton)
+        (ratio,) = self.column("features", "nucleus_to_cell_ratio")
+        self.assertAlmostEqual(float(ratio), 0.1, delta=0.05)
+
+    def test_theOutlineButtonLeadsToASegmentThatIsMeasured(self) -> None:
+        volume = self.loadSample()
+        slicer.mrmlScene.RemoveNode(self.ui.regionSelector.currentNode())
+        self.ui.outlineButton.click()
+        segmentation = slicer.util.getModuleWidget("SegmentEditor").editor.segmentationNode()
+        slicer.util.selectModule(self.moduleName)
+        mask = np.zeros_like(slicer.util.arrayFromVolume(volume), np.uint8)
+        mask[0, 100:103, 100:105] = 1
+        slicer.util.updateSegmentBinaryLabelmapFromArray(mask, segmentation, self.segmentIds()[0], volume)
+        self.assertIn("has 15 pixels, and at least 16", self.pressForError(self.ui.applyButton))
+
+    def test_aNewPatientGetsNothingOfTheLastOne(self) -> None:
+        first = self.loadSample()
+        outlines = self.ui.regionSelector.currentNode()
+        self.widget.form.controls["spacing"].text, self.ui.patientEdit.text = "0.2", "P1"
+        second: Any = slicer.util.addVolumeFromArray(slicer.util.arrayFromVolume(first).copy())
+        self.ui.inputSelector.setCurrentNode(second)
+        self.assertIsNone(self.ui.regionSelector.currentNode())
+        self.assertFalse(outlines.GetDisplayVisibility())
+        self.assertEqual((self.widget.form.controls["spacing"].text, self.ui.patientEdit.text), ("", ""))
+        self.ui.inputSelector.setCurrentNode(first)
+        self.assertIs(self.ui.regionSelector.currentNode(), outlines)
+
+    def test_classifiesWithOneClick(self) -> None:
+        volume = self.loadSample()
+        self.ui.modelPath.currentPath = self.saveModel()
+        self.press(self.ui.applyButton)
+        self.assertEqual(self.column("predictions", "prediction"), ["sharp", "permeative"])
+        self.assertIn("Lower lesion: permeative", self.ui.summaryLabel.text)
+        labelMap = self.widget.results().find("classes")
+        lower = slicer.util.arrayFromSegmentBinaryLabelmap(
+            self.ui.regionSelector.currentNode(), self.segmentIds()[1], volume
+        )
+        (value,) = np.unique(slicer.util.arrayFromVolume(labelMap)[lower > 0])
+        self.assertEqual(labelMap.GetDisplayNode().GetColorNode().GetColorName(int(value)), "permeative")
+        self.ui.modelPath.currentPath = ""
+        self.press(self.ui.applyButton)
+        self.assertIsNone(self.widget.results().find("predictions"))
+
+    def test_aFileThatIsNoModelGivesAMessage(self) -> None:
+        self.loadSample()
+        (self.folder / "model.npz").write_text("notes")
+        self.ui.modelPath.currentPath = str(self.folder / "model.npz")
+        self.assertIn("not a KernelMed model", self.pressForError(self.ui.applyButton))
+
+    def test_collectsTrainsAndClassifies(self) -> None:
+        from kernelmed.io.cohort import read_cohort
+        from kernelmed.regions.phantom import write_cohort
+
+        cohort = write_cohort(self.folder / "cohort", per_class=10)
+        self.loadSample()
+        self.ui.cohortPath.currentPath = str(cohort)
+        self.assertIn("needs a label", self.pressForError(self.ui.addButton))
+        self.ui.segmentSelector.setCurrentSegmentID(self.segmentIds()[0])
+        self.ui.labelEdit.text, self.ui.patientEdit.text = "sharp", "007"
+        self.press(self.ui.addButton)
+        self.assertEqual([(case.label, case.group) for case in read_cohort(cohort).cases[20:]], [("sharp", "007")])
+
+        if importlib.util.find_spec("sklearn") is None:
+            self.skipTest("scikit-learn is not installed")
+        self.ui.trainingFolder.currentPath = str(self.folder / "model")
+        self.widget.training.form.controls["repeats"].value = 1
+        self.press(self.ui.trainButton)
+        methods = [row[0] for row in cellsOf(trainingResults().find("evaluation"))[1]]
+        self.assertEqual(methods, ["rlmc", "lmc", "lpc", "hknn", "knn", "svm", "size", "majority"])
+        self.assertEqual(trainingResults().find("chart").GetNumberOfPlotSeriesNodes(), 7)
+        self.assertIn("size alone", self.ui.trainingLabel.text)
+        self.assertTrue(self.ui.reportButton.enabled)
+        self.press(self.ui.applyButton)
+        self.assertIn("sharp (row 21, distance 0.0)", self.column("predictions", "nearest_training_cases")[0])
+
+    def test_cohortRunsInWorkers(self) -> None:
+        from kernelmed.regions.phantom import write_cohort
+
+        self.widget.cohort.tablePath.currentPath = str(write_cohort(self.folder / "cohort", per_class=1))
+        self.widget.cohort.outputPath.currentPath = str(self.folder / "out")
+        self.press(self.widget.cohort.runButton)
+        self.assertTrue((self.folder / "out" / "synthetic-002" / "features.csv").is_file())

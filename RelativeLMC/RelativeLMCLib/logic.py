@@ -1,0 +1,269 @@
+"""Measuring and classifying the regions of a volume node, collecting cases, and training."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kernelmed import regions as core
+from kernelmed.errors import InputError
+from kernelmed.io.output import check_writable, record_of, write_result
+from kernelmed.progress import Progress, part
+from kernelmed.regions import ColumnSettings, FeatureSettings, ScaleSettings, TrainSettings
+from KernelMedLib.cohorts import cohortJob, optionsOf
+from KernelMedLib.job import Job
+from KernelMedLib.nodes import addVolume, imageFromVolume, tableFromNode
+from KernelMedLib.results import Results
+from KernelMedLib.segments import LabelStyle, addSegmentation
+from RelativeLMCLib.inputs import regionsOf, withTrueSpacing
+from RelativeLMCLib.plots import writeRocChart
+
+if TYPE_CHECKING:
+    from kernelmed.cli.cohort import CohortResult
+    from kernelmed.regions.phantom import Phantom
+
+MODULE = "RelativeLMC"
+FilePath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class FeaturesOutput:
+    """`table` has a row for each region. `result` is what the library returned, in full precision."""
+
+    table: Any
+    result: core.RegionFeatures
+
+
+@dataclass(frozen=True)
+class ClassifyOutput:
+    """`labelMap` is None where the cases came from a table."""
+
+    table: Any
+    labelMap: Any
+    result: core.Classification
+
+
+@dataclass(frozen=True)
+class TrainOutput:
+    """The comparison of the methods and their ROC curves. `modelPath` is None if no folder was given."""
+
+    table: Any
+    chart: Any
+    modelPath: Path | None
+    result: core.Training
+
+    @property
+    def model(self) -> core.RegionModel:
+        return self.result.model
+
+
+class RegionLogic:
+    """`regions` is a segmentation, a label map, a box (ROI) or None. `segment` names one segment, by ID or name."""
+
+    def extractFeatures(
+        self, volume: Any, regions: Any = None, segment: str | None = None, **settings: Any
+    ) -> FeaturesOutput:
+        """Measure each region. Keywords are the fields of FeatureSettings."""
+        return self.featuresJob(volume, regions, segment, FeatureSettings(**settings)).run()
+
+    def classify(
+        self, volume: Any, regions: Any, model: core.RegionModel | FilePath, segment: str | None = None, **scale: Any
+    ) -> ClassifyOutput:
+        """Classify each region with a model or a model file. Keywords are the fields of ScaleSettings."""
+        return self.classifyJob(volume, regions, model, segment, ScaleSettings(**scale)).run()
+
+    def classifyTable(self, table: Any, model: core.RegionModel | FilePath) -> ClassifyOutput:
+        """Classify each row of a table of features: a file or a table node."""
+        result = core.classify_table(tableFromNode(table) if hasattr(table, "IsA") else table, _loaded(model))
+        node = _writeRows(Results(f"{MODULE} table"), "predictions", "Table predictions", result.row())
+        return ClassifyOutput(node, None, result)
+
+    def addToCohort(
+        self,
+        volume: Any,
+        regions: Any,
+        cohort: FilePath,
+        label: str,
+        patient: str,
+        segment: str | None = None,
+        **settings: Any,
+    ) -> list[str]:
+        """Give each region a row with this label in a cohort CSV, which may be new. Returns the rows' ids."""
+        return self.addJob(volume, regions, segment, FeatureSettings(**settings), cohort, label, patient).run()
+
+    def train(self, source: Any, folder: FilePath | None = None, **settings: Any) -> TrainOutput:
+        """Train on a cohort CSV, or on a table of features as a file or a node, and write the result to `folder`.
+
+        Keywords are the fields of TrainSettings, ColumnSettings and FeatureSettings.
+        """
+        training, columns = (
+            {field.name: settings.pop(field.name) for field in fields(each) if field.name in settings}
+            for each in (TrainSettings, ColumnSettings)
+        )
+        chosen = TrainSettings(**training), ColumnSettings(**columns), FeatureSettings(**settings)
+        return self.trainJob(source, folder, *chosen).run()
+
+    def runCohort(
+        self, table: FilePath, folder: FilePath, model: FilePath | None = None, **settings: Any
+    ) -> CohortResult:
+        """What `kernelmed region features --cohort` does or, with a model file, `region classify --cohort`."""
+        if model is None:
+            return cohortJob(MODULE, "region features", table, folder, optionsOf(FeatureSettings(**settings))).run()
+        options = optionsOf(ScaleSettings(**settings)) | {"model": os.fspath(model)}
+        return cohortJob(MODULE, "region classify", table, folder, options).run()
+
+    def featuresJob(
+        self, volume: Any, regions: Any, segment: str | None, settings: FeatureSettings
+    ) -> Job[core.RegionFeatures, FeaturesOutput]:
+        measure, results = _measuring(volume, regions, segment, settings), Results(MODULE, volume, inputs=[regions])
+
+        def apply(result: core.RegionFeatures) -> FeaturesOutput:
+            table = _writeRows(results, "features", "region features", result.row())
+            results.keepOnly([table])
+            results.setRecord(record_of(result) | {"finding": result.describe()})
+            return FeaturesOutput(table, result)
+
+        return Job(measure, apply, [volume, regions])
+
+    def classifyJob(
+        self, volume: Any, regions: Any, model: core.RegionModel | FilePath, segment: str | None, scale: ScaleSettings
+    ) -> Job[core.Classification, ClassifyOutput]:
+        image, warnings = imageFromVolume(volume), list[str]()
+        outlines, scale = regionsOf(regions, image, segment, warnings), withTrueSpacing(volume, scale)
+        results = Results(MODULE, volume, inputs=[regions])
+        return Job(
+            lambda progress: core.classify(image, outlines, _loaded(model), scale, progress, warnings),
+            lambda result: _writeClasses(results, result),
+            [volume, regions],
+        )
+
+    def addJob(
+        self,
+        volume: Any,
+        regions: Any,
+        segment: str | None,
+        settings: FeatureSettings,
+        cohort: FilePath,
+        label: str,
+        patient: str,
+    ) -> Job[list[str], list[str]]:
+        if regions is None:
+            raise InputError("There is no region to measure. Outline one first.")
+        # Measuring it now shows at once a case that training would have to leave out.
+        measure = _measuring(volume, regions, segment, settings)
+
+        def compute(progress: Progress) -> list[str]:
+            from kernelmed.regions.collecting import add_to_cohort
+
+            case = measure(part(progress, 0, 0.5))
+            progress(0.5, "Saving the case")
+            return add_to_cohort(cohort, case, label, patient)
+
+        return Job(compute, lambda ids: ids)
+
+    def trainJob(
+        self,
+        source: Any,
+        folder: FilePath | None,
+        settings: TrainSettings,
+        columns: ColumnSettings,
+        measuring: FeatureSettings,
+    ) -> Job[core.Training, TrainOutput]:
+        table = tableFromNode(source) if hasattr(source, "IsA") else None
+        if folder is not None:
+            check_writable(Path(folder))
+
+        def compute(progress: Progress) -> core.Training:
+            from kernelmed.regions.training_set import is_cohort
+
+            if table is None and is_cohort(source):
+                cases = core.measure_cohort(source, measuring, columns, part(progress, 0, 0.4))
+            else:
+                cases = core.read_training_table(source if table is None else table, columns)
+            result = core.train(cases, settings, part(progress, 0.4, 0.95), measuring.preset)
+            if folder is not None:
+                progress(0.95, "Writing the report")
+                write_result(result, folder, inputs=[Path(source)] if table is None else [])
+            return result
+
+        return Job(compute, lambda result: _writeTraining(result, folder))
+
+
+def trainingResults() -> Results:
+    return Results(f"{MODULE} training")
+
+
+def sampleJob(preset: str = "bone") -> Job[Phantom, tuple[Any, Any]]:
+    """Adds a generated picture and its outlines, and gives the two nodes."""
+    from kernelmed.regions.phantom import cell_phantom, radiograph_phantom
+
+    name, parts = {
+        "bone": ("Synthetic radiograph", ("Upper lesion", "Lower lesion")),
+        "cell": ("Synthetic Pap-smear cell", ("Cytoplasm", "Nucleus")),
+    }[preset]
+
+    def apply(phantom: Phantom) -> tuple[Any, Any]:
+        volume = addVolume(phantom.image, name)
+        segmentation = addSegmentation(phantom.mask, _styles(parts), f"{volume.GetName()} outlines")
+        segmentation.SetNodeReferenceID(segmentation.GetReferenceImageGeometryReferenceRole(), volume.GetID())
+        segmentation.GetDisplayNode().SetVisibility2DFill(False)
+        return volume, segmentation
+
+    return Job(lambda progress: radiograph_phantom() if preset == "bone" else cell_phantom("low grade"), apply)
+
+
+def _measuring(
+    volume: Any, regions: Any, segment: str | None, settings: FeatureSettings
+) -> Callable[[Progress], core.RegionFeatures]:
+    image, warnings = imageFromVolume(volume), list[str]()
+    outlines, settings = regionsOf(regions, image, segment, warnings), withTrueSpacing(volume, settings)
+    return lambda progress: core.extract_features(image, outlines, settings, progress, warnings)
+
+
+def _loaded(model: core.RegionModel | FilePath) -> core.RegionModel:
+    if not isinstance(model, str | os.PathLike | core.RegionModel):
+        raise InputError("Choose a model file.")
+    return model if isinstance(model, core.RegionModel) else core.load_model(model)
+
+
+def _styles(names: Sequence[str]) -> list[LabelStyle]:
+    from kernelmed.report.pictures import class_colour
+
+    return [LabelStyle(index + 1, name, class_colour(index)) for index, name in enumerate(names)]
+
+
+def _writeRows(results: Results, role: str, title: str, rows: Sequence[Mapping[str, Any]]) -> Any:
+    return results.table(role, title, list(rows[0]), [list(row.values()) for row in rows])
+
+
+def _writeClasses(results: Results, result: core.Classification) -> ClassifyOutput:
+    labels = result.label_map()
+    assert result.features is not None and labels is not None
+    features = _writeRows(results, "features", "region features", result.features.row())
+    table = _writeRows(results, "predictions", "predictions", result.row())
+    labelMap = results.labelMap("classes", "predicted classes", labels, _styles(result.classes))
+    results.setRecord(record_of(result) | {"finding": "\n".join([*result.findings(), result.model.describe()])})
+    results.keepOnly([features, table, labelMap])
+    return ClassifyOutput(table, labelMap, result)
+
+
+def _writeTraining(result: core.Training, folder: FilePath | None) -> TrainOutput:
+    from kernelmed.regions.training import MODEL_FILE
+
+    results = trainingResults()
+    # The means first; the files also have each figure's spread over repeats.
+    rows = [
+        {
+            name: row[name]
+            for name in sorted(row, key=lambda name: name.endswith(("_low", "_high")))
+            if not name.endswith("_sd")
+        }
+        for row in result.evaluation.table()
+    ]
+    table = _writeRows(results, "evaluation", "Region classifiers", rows)
+    chart = writeRocChart(results, result)
+    results.setRecord(record_of(result) | {"finding": result.describe()})
+    return TrainOutput(table, chart, None if folder is None else Path(folder, MODEL_FILE), result)
