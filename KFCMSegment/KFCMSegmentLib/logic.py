@@ -134,6 +134,7 @@ def _write(results: Results, result: tissue.Segmentation, surfaces: dict[int, An
     styles = _styles(result)
     segmentation = results.segmentation("segmentation", "tissues", result.labels, styles, surfaces)
     segmentation.GetDisplayNode().SetSegmentVisibility3D("csf", False)  # it would hide the cortex
+    segmentation.GetDisplayNode().SetVisibility2DOutline(False)  # outlines would fill the thin cortex
     labelMap = results.labelMap("labels", "tissue labels", result.labels, styles)
     images = {f"{class_title(name)} membership": image for name, image in (result.memberships or {}).items()}
     images |= {

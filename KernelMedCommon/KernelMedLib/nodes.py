@@ -136,13 +136,10 @@ def imageFromSegment(segmentation: Any, segmentId: str, world: bool = True) -> I
     if data.IsEmpty() or data.GetPointData().GetScalars() is None:
         return None
     inside = _voxels(data) != 0 if converted else _voxels(data) == segment.GetLabelValue()
-    spans = [np.flatnonzero(inside.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
-    if not spans[0].size:
-        return None
     toRas = vtk.vtkMatrix4x4()
     data.GetImageToWorldMatrix(toRas)
     whole = Image(inside.view(np.uint8), toWorld @ slicer.util.arrayFromVTKMatrix(toRas) @ _extentOffset(data))
-    return whole.cropped(tuple(slice(span[0], span[-1] + 1) for span in spans))
+    return whole.cropped(box) if (box := whole.occupied_box()) else None
 
 
 def maskFromNode(node: Any, reference: Image, segment: str | None = None, warnings: list[str] | None = None) -> Image:

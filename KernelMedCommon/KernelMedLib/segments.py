@@ -33,6 +33,7 @@ def anatomy(code: str, meaning: str) -> str:
 
 def surfacesOf(labels: Image, values: Sequence[int]) -> dict[int, Any]:
     """A smooth surface of each label, in RAS. It touches no node, so it can run in the background."""
+    labels = labels.cropped(labels.occupied_box() or (slice(0, 1),) * 3)
     toRas = vtk.vtkTransform()
     toRas.SetMatrix(labels.affine.ravel())
     toRas.Translate(-1, -1, -1)
@@ -66,16 +67,18 @@ def writeSegments(
     segmentation: Any, labels: Image, styles: Sequence[LabelStyle], surfaces: Mapping[int, Any] | None = None
 ) -> None:
     """Replace the node's segments. Labels and surfaces are in the node's own coordinates."""
-    data = imageDataOf(labels.array, slicer.vtkOrientedImageData())
+    box = labels.occupied_box() or (slice(0, 1),) * 3
+    data = imageDataOf(labels.array[box], slicer.vtkOrientedImageData())
     data.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(labels.affine))
+    data.SetExtent([end for size in labels.shape[::-1] for end in (0, size - 1)])
+    geometry = slicer.vtkSegmentationConverter.SerializeImageGeometry(data)
+    data.SetExtent([end for span in box[::-1] for end in (span.start, span.stop - 1)])
     segments = segmentation.GetSegmentation()
     with slicer.util.NodeModify(segmentation):
         segments.RemoveAllSegments()
         segments.SetSourceRepresentationName("Binary labelmap")
         # On any other grid, saving would resample the segments and lose thin ones.
-        segments.SetConversionParameter(
-            "Reference image geometry", slicer.vtkSegmentationConverter.SerializeImageGeometry(data)
-        )
+        segments.SetConversionParameter("Reference image geometry", geometry)
         for style in styles:
             segment = slicer.vtkSegment()
             segment.SetName(style.name)

@@ -103,6 +103,12 @@ class Image:
             to_old[2 - axis, 3], _, to_old[2 - axis, 2 - axis] = span.indices(size)
         return replace(self, array=self.array[box], affine=self.affine @ to_old)
 
+    def occupied_box(self) -> tuple[slice, ...] | None:
+        """The (k, j, i) slices that hold every voxel other than zero, or None if there is none."""
+        slices, plane = self.array.any(axis=(1, 2)), self.array.any(axis=0)
+        spans = [np.flatnonzero(profile) for profile in (slices, plane.any(axis=1), plane.any(axis=0))]
+        return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans) if spans[0].size else None
+
     def upright(self) -> Image:
         """A view with axes swapped and flipped so that i runs nearest to right, j to anterior and k to superior."""
         return self.oriented_like(np.eye(4))

@@ -35,12 +35,13 @@ class CohortSection:
         for command, label in commands.items():
             self.commandBox.addItem(label, command)
         self.tablePath, self.outputPath = ctk.ctkPathLineEdit(), ctk.ctkPathLineEdit()
-        self.tablePath.filters = qt.QDir.Files  # CTK's own names for these flags are missing in some Qt 6 builds
+        # By name, because some Qt 6 builds do not wrap these flags.
+        self.tablePath.setProperty("filters", "Files|Readable")
         self.tablePath.nameFilters = [_("Tables") + " (*.csv *.tsv *.txt *.xlsx)"]
         self.tablePath.toolTip = _(
             "A row for each case, with the columns id and image. Paths are relative to the table."
         )
-        self.outputPath.filters = qt.QDir.Dirs
+        self.outputPath.setProperty("filters", "Dirs|Drives|NoDot|NoDotDot")
         self.outputPath.toolTip = _("Gets a folder for each case, summary.csv and a contact sheet.")
         self.runButton = qt.QPushButton(_("Run cohort"))
         self.runButton.toolTip = _(

@@ -8,6 +8,7 @@ import slicer
 
 from KernelMedLib.results import Results, resultsOfOthers
 
+_MARGIN = 1.25
 _PUT_AWAY = "KernelMed.putAway"  # hidden by us, not by the user
 
 
@@ -52,7 +53,12 @@ def showLayout(layout: int, table: Any = None, chart: Any = None) -> None:
     manager = slicer.app.layoutManager()
     if manager is None:
         return
-    manager.setLayout(layout)
+    if manager.layout != layout:
+        manager.setLayout(layout)
+        if layout == slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpTableView:  # the images need the room more
+            for splitter in manager.viewport().findChildren("QSplitter"):
+                splitter.setSizes([3000, 1000])
+        slicer.app.processEvents(qt.QEventLoop.ExcludeUserInputEvents)  # the views take their new sizes
     showTable(table)
     if chart is not None:
         for view in slicer.util.getNodesByClass("vtkMRMLPlotViewNode"):
@@ -67,15 +73,20 @@ def showTable(table: Any) -> None:
 
 
 def centreOn(node: Any, fromDirection: tuple[float, float, float] = (-1.0, 0.5, 0.45)) -> None:
-    """Move the slices to the node's middle and fit it into the 3D view, seen from this RAS direction."""
+    """Fit the node into the slice views and into the 3D view, seen from this RAS direction."""
     manager, bounds = slicer.app.layoutManager(), [0.0] * 6
     node.GetRASBounds(bounds)
-    if manager is None or bounds[0] > bounds[1]:
+    if manager is None or bounds[0] >= bounds[1]:
         return
     low, high = np.reshape(bounds, (3, 2)).T
     middle = (low + high) / 2
     for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
-        view.JumpSliceByOffsetting(*middle)
+        width, height, depth = view.GetFieldOfView()
+        axes = np.abs(slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, :2])
+        zoom = _MARGIN * max((axes * (high - low)[:, np.newaxis]).max(axis=0) / (width, height))
+        view.SetFieldOfView(zoom * width, zoom * height, depth)
+        view.SetXYZOrigin(0, 0, 0)
+        view.JumpSliceByCentering(*middle)
     if manager.threeDViewCount:
         view = manager.threeDWidget(0).threeDView()
         view.mrmlViewNode().SetBoxVisible(False)

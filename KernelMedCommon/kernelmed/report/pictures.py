@@ -117,10 +117,8 @@ def three_views(
 
     A single slice is shown alone. `style` is passed to `slice_picture`.
     """
-    if point is None and labels is not None and labels.array.any():
-        present = labels.array != 0
-        profiles = [np.flatnonzero(present.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
-        point = labels.to_world([profile[len(profile) // 2] for profile in profiles])
+    if point is None and labels is not None and (box := labels.occupied_box()):
+        point = labels.to_world([(span.start + span.stop) // 2 for span in box])
     style["window"] = style.get("window") or window_of(image.array)
     shape = image.upright().shape
     planes: list[Plane] = ["axial", "coronal", "sagittal"]
