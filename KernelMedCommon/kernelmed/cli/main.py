@@ -1,5 +1,6 @@
 """The entry point: choose the command, run it, and turn its outcome into an exit status."""
 
+import io
 import signal
 import sys
 import threading
@@ -19,6 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None and threading.current_thread() is threading.main_thread():
         # Job schedulers end programs this way; unwinding removes the temporary files.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the console cannot show is no failure
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except InputError as error:
