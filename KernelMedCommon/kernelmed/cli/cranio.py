@@ -1,0 +1,73 @@
+"""`kernelmed cranio classify` and `kernelmed cranio train`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from kernelmed.cli.command import SERIES, Arguments, Command, Option
+from kernelmed.cranio.settings import CranioSettings, TrainingSettings
+from kernelmed.progress import Progress
+
+if TYPE_CHECKING:
+    from kernelmed.cranio import CranioResult, TrainingResult
+
+
+def _classify(arguments: Arguments, progress: Progress) -> CranioResult:
+    from kernelmed.cranio import classify_head, load_model
+    from kernelmed.cranio.sources import as_landmarks, read_source
+
+    settings, model = arguments.settings(CranioSettings), load_model(arguments.optional_path("model"))
+    landmarks = as_landmarks(arguments.optional_path("landmarks"))
+    progress(0, "Reading the head")
+    source = read_source(arguments.path("image"), arguments.text("series"))
+    return classify_head(source, landmarks, settings, model, progress)
+
+
+def _describe_case(result: CranioResult) -> str:
+    indices = {surface: values["cephalic_index"] for surface, values in result.surfaces.items()}
+    lines = [f"Cephalic index on {surface}: {index:.1f}" for surface, index in indices.items() if index]
+    return "\n".join([result.finding, *lines])
+
+
+def _train(arguments: Arguments, progress: Progress) -> TrainingResult:
+    from kernelmed.cranio import train_model
+
+    return train_model(arguments.path("cohort"), arguments.settings(TrainingSettings), progress)
+
+
+def _describe_training(result: TrainingResult) -> str:
+    figures = result.model.evaluation
+    lines = [f"{result.model.method}: accuracy {figures['accuracy']:.3f}, macro F1 {figures['macro_f1']:.3f}"]
+    if rows := result.comparison():
+        lines.append(f"{'kernel':<22}{'with selection':>16}{'without':>10}")
+        lines += [f"{kernel:<22}{selected:>16.3f}{unselected:>10.3f}" for kernel, selected, unselected in rows]
+    return "\n".join(lines)
+
+
+CLASSIFY = Command(
+    options=(
+        Option(
+            "image",
+            "A head CT (file or DICOM folder), a label map of the skull or head, or a PLY, STL, OBJ or VTP surface.",
+            metavar="HEAD",
+            positional=True,
+            required=True,
+        ),
+        Option("landmarks", "Slicer markups: nasion, with opisthion or left ear and right ear.", metavar="FILE"),
+        Option("model", "A model.npz from `cranio train`, in place of the built-in one.", metavar="FILE"),
+        SERIES,
+    ),
+    settings=(CranioSettings,),
+    run=_classify,
+    per_case=True,
+    describe=_describe_case,
+)
+
+TRAIN = Command(
+    options=(
+        Option("cohort", "A table with image and label, and optionally id, landmarks and group.", "CSV", required=True),
+    ),
+    settings=(TrainingSettings,),
+    run=_train,
+    describe=_describe_training,
+)

@@ -1,0 +1,157 @@
+"""A trained head-shape model, with the ground on which it may answer, and its file."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kernelmed.cranio.contour import ContourClassifier
+from kernelmed.cranio.contours import PLANES, outlines
+from kernelmed.cranio.frame import BASE_FRAME, EAR_FRAME, Frame
+from kernelmed.cranio.head import BONE, SKIN
+from kernelmed.cranio.profile import AZIMUTHS, LEVELS, harmonic_counts, harmonics
+from kernelmed.cranio.prototypes import RINGS
+from kernelmed.cranio.shell import Shell
+from kernelmed.cranio.symbolic import SymbolicClassifier
+from kernelmed.learning import Novelty, Record, read_model, write_model
+from kernelmed.learning.arrays import Floats, Indices
+
+BUILT_IN_FILE = Path(__file__).with_name("builtin") / "model.npz"
+NORMAL_CLASSES = ("control", "normal", "healthy")
+
+_KIND, _FEATURE_VERSION = "cranio", 1
+_COARSE_HARMONIC = 3
+_NOVELTY_MARGIN = 1.5  # on the shared outlier limit, which would withhold about one true patient in a hundred
+_INFANT_BASE_MM = 68.0
+
+
+@dataclass(frozen=True, eq=False)
+class Ground:
+    """The sizes and shapes that a model was trained on. Summary statistics only."""
+
+    novelty: Novelty
+    typical_base: float  # mean radius of the lowest contour, in mm
+    base_spread: float
+
+    @classmethod
+    def fit(cls, views: Floats, groups: Indices) -> Ground:
+        """From profiles (cases, views, ...), each taken with its mirror image."""
+        even, odd = harmonics(views.reshape(-1, *views.shape[2:]), _COARSE_HARMONIC)
+        features = np.vstack([np.hstack([even, odd]), np.hstack([even, -odd])])
+        bases = base_radius(views[:, 0])
+        novelty = Novelty.fit(features, np.tile(np.repeat(groups, views.shape[1]), 2))
+        return cls(novelty, float(bases.mean()), float(max(bases.std(), 0.04 * bases.mean())))
+
+    @property
+    def of_infants(self) -> bool:
+        return self.typical_base < _INFANT_BASE_MM
+
+    def too_large(self, profiles: Floats) -> Any:
+        """Judged at the skull base, which grows on long after the vault has nearly stopped."""
+        return base_radius(profiles) > self.typical_base + 4.5 * self.base_spread
+
+    def too_small(self, profiles: Floats) -> Any:
+        return base_radius(profiles) < min(0.65 * self.typical_base, self.typical_base - 4.5 * self.base_spread)
+
+    def strangeness(self, profiles: Floats) -> Floats:
+        """Above 1, a shape is unlike every class."""
+        distances = self.novelty.distances(np.hstack(harmonics(profiles, _COARSE_HARMONIC)))
+        return distances / (_NOVELTY_MARGIN * max(self.novelty.limit, 1e-6))
+
+    def to_record(self) -> dict[str, Any]:
+        return {**vars(self), "novelty": self.novelty.to_record()}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Ground:
+        novelty = Novelty.from_record(record.part("novelty"), sum(harmonic_counts(_COARSE_HARMONIC)))
+        return cls(novelty, record.number("typical_base", least=1), record.number("base_spread", least=0))
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeModel:
+    classes: tuple[str, ...]
+    surface: str
+    frame: str
+    planes: tuple[float, ...]
+    vertices: int
+    classifier: ContourClassifier | SymbolicClassifier
+    ground: Ground
+    mean_profiles: Floats  # (classes, levels, azimuths, 3), over their size
+    mean_vaults: Floats  # (classes, rings, azimuths), over their size
+    learned_from_ct: bool
+    evaluation: dict[str, Any]
+    built_in: bool = False
+
+    @property
+    def method(self) -> str:
+        return "contour" if isinstance(self.classifier, ContourClassifier) else "symbolic"
+
+    @property
+    def normal_class(self) -> str | None:
+        return next((name for name in self.classes if name.casefold() in NORMAL_CLASSES), None)
+
+    def shown(self, name: str) -> str:
+        """A class as it is put to people. Matching no pattern is not the same as being normal."""
+        return "no trained pattern matched" if name == self.normal_class else name
+
+    def probabilities(self, shell: Shell, frame: Frame, profile: Floats) -> dict[str, float]:
+        shape = profile
+        if isinstance(self.classifier, SymbolicClassifier):
+            shape = paper_contours(shell, frame, self.planes, self.vertices, self.surface)
+        return dict(zip(self.classes, self.classifier.probabilities(shape[None])[0].tolist(), strict=True))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        parts = {"classifier": self.classifier.to_record(), "ground": self.ground.to_record()}
+        extra = {"method": self.method, "feature_version": _FEATURE_VERSION, "planes": np.array(self.planes)}
+        write_model(Path(path), _KIND, vars(self) | parts | extra)
+
+
+def load_model(path: str | os.PathLike[str] | None = None) -> ShapeModel:
+    """The model in a file, or the built-in one."""
+    return _built_in() if path is None else _read(Path(path))
+
+
+def paper_contours(shell: Shell, frame: Frame, planes: tuple[float, ...], vertices: int, surface: str) -> Floats:
+    """Contours M, F and A in the frame, with their vertices evenly spaced from the metopic suture on."""
+    return np.asarray(outlines(shell, frame, planes, 120, surface == SKIN).evenly(vertices), dtype=np.float64)
+
+
+def base_radius(profiles: Floats) -> Floats:
+    return np.asarray(np.linalg.norm(profiles[..., 0, :, :2], axis=-1).mean(axis=-1))
+
+
+@cache
+def _built_in() -> ShapeModel:
+    return _read(BUILT_IN_FILE)
+
+
+def _read(path: Path) -> ShapeModel:
+    record = read_model(path, _KIND)
+    record.integer("feature_version", _FEATURE_VERSION, _FEATURE_VERSION)
+    classes, vertices = record.names("classes", least=2), record.integer("vertices", 8, 120)
+    planes = record.array("planes", (len(PLANES),), positive=True)
+    record.require((planes < 1).all(), "planes")
+    classifier: ContourClassifier | SymbolicClassifier
+    if record.text("method", ("contour", "symbolic")) == "contour":
+        classifier = ContourClassifier.from_record(record.part("classifier"), len(classes))
+    else:
+        classifier = SymbolicClassifier.from_record(record.part("classifier"), len(classes), len(PLANES) * vertices)
+    return ShapeModel(
+        classes,
+        record.text("surface", (SKIN, BONE)),
+        record.text("frame", (EAR_FRAME, BASE_FRAME)),
+        tuple(planes.tolist()),
+        vertices,
+        classifier,
+        Ground.from_record(record.part("ground")),
+        record.array("mean_profiles", (len(classes), len(LEVELS), AZIMUTHS, 3)),
+        record.array("mean_vaults", (len(classes), RINGS, AZIMUTHS), positive=True),
+        record.flag("learned_from_ct"),
+        record.mapping("evaluation"),
+        record.flag("built_in"),
+    )

@@ -1,0 +1,154 @@
+"""The pictures of a head's report, drawn with Pillow."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image as Pillow
+from PIL import ImageDraw
+from scipy import ndimage
+
+from kernelmed.cranio import sphere
+from kernelmed.cranio.contours import PLANES
+from kernelmed.cranio.frame import NASION, OPISTHION
+from kernelmed.cranio.head import CT, SKIN
+from kernelmed.cranio.profile import LEVELS, size_of
+from kernelmed.cranio.shell import grid_triangles
+from kernelmed.cranio.sphere import Array
+from kernelmed.report.pictures import Colour, class_colour, font, side_by_side, with_legend
+
+if TYPE_CHECKING:
+    from kernelmed.cranio.analysis import CranioResult
+
+PLANE_COLOURS: dict[str, Colour] = {"M": (86, 180, 233), "F": (240, 228, 66), "A": (0, 200, 140)}
+DEVIATION_RANGE_MM = 10.0
+DEVIATION_COLOURS = np.array([(33, 102, 172), (240, 240, 240), (178, 24, 43)])  # inside, on, outside the normal shape
+PLOTTED_LEVEL = LEVELS.index(0.3)
+
+_SIDE, _FINE = 360, 2  # drawn twice as large, then shrunk, for smooth lines
+_WHITE: Colour = (255, 255, 255)
+# name: (the picture's right and up in the head's frame, letters at its left and right edges)
+_VIEWS = {
+    "side": (np.array([[0.0, -1, 0], [0, 0, 1]]), "AP"),
+    "top": (np.array([[1.0, 0, 0], [0, 1, 0]]), "LR"),
+    "front": (np.array([[-1.0, 0, 0], [0, 0, 1]]), "RL"),
+}
+
+
+class _Canvas:
+    """A square view of points in the head's frame."""
+
+    def __init__(self, view: str, middle: Array, width: float) -> None:
+        self.axes, self._letters = _VIEWS[view]
+        self._middle, self._width = middle, width
+        self.picture = Pillow.new("RGB", (_SIDE * _FINE,) * 2)
+        self.draw = ImageDraw.Draw(self.picture)
+
+    def pixels(self, points: Array) -> Array:
+        return np.asarray((0.5 + (points - self._middle) @ self.axes.T * [1, -1] / self._width) * _SIDE * _FINE)
+
+    def plane(self) -> Array:
+        """The point of the frame under each pixel."""
+        steps = ((np.arange(_SIDE) + 0.5) / _SIDE - 0.5) * self._width
+        return np.asarray(self._middle + steps[:, None] * self.axes[0] - steps[:, None, None] * self.axes[1])
+
+    def curve(self, points: Array, colour: Colour, width: int = 4) -> None:
+        self.draw.line(self.pixels(np.vstack([points, points[:1]])).ravel().tolist(), colour, width, "curve")
+
+    def dots(self, points: Array, colour: Colour, radius: int) -> None:
+        for x, y in self.pixels(points).tolist():
+            self.draw.ellipse((x - radius, y - radius, x + radius, y + radius), colour)
+
+    def finished(self) -> Pillow.Image:
+        picture = self.picture.reduce(_FINE)
+        for letter, x, anchor in zip(self._letters, (5, _SIDE - 5), ("lm", "rm"), strict=True):
+            ImageDraw.Draw(picture).text(
+                (x, _SIDE / 2), letter, "white", font(), anchor, stroke_width=1, stroke_fill="black"
+            )
+        return picture
+
+
+def pose_picture(result: CranioResult) -> Pillow.Image:
+    """The midline from the side and the contours from above, with the landmarks: for checking the pose."""
+    frame, head = result.frame, result.head
+    middle = frame.to_local(head.outermost.centre) * [0, 1, 1]
+    heights = [frame.to_local(curve)[0, 2] for (_, plane), curve in result.contours.items() if plane == "F"]
+    side = _Canvas("side", middle - [0, 0, 10], 3.2 * head.outermost.size)
+    top = _Canvas("top", np.array([0, middle[1], heights[0] if heights else middle[2]]), 3.2 * head.outermost.size)
+    turn = sphere.around(400)[:, None]
+    for canvas in (side, top):
+        if head.source == CT and head.cavity:
+            image = head.cavity.block.image
+            indices = np.moveaxis(image.to_index(frame.to_world(canvas.plane())), -1, 0)
+            values = np.nan_to_num(
+                ndimage.map_coordinates(image.array, indices, np.float32, order=1, cval=-1000), nan=-1000
+            )
+            grey = Pillow.fromarray(np.clip((values + 400) / 6, 0, 255).astype(np.uint8))
+            canvas.picture.paste(grey.resize(canvas.picture.size, Pillow.Resampling.BILINEAR))
+        elif canvas is side or not result.contours:
+            rays = (np.cos(turn) * canvas.axes[0] + np.sin(turn) * canvas.axes[1]) @ frame.axes
+            points = frame.to_world(middle) + rays * head.outermost.reach(frame.to_world(middle), rays)[:, None]
+            canvas.dots(frame.to_local(points[head.outermost.sees(points)]), (200, 200, 200), 2)
+        for (surface, plane), curve in result.contours.items():
+            canvas.curve(frame.to_local(curve), PLANE_COLOURS[plane], 4 if surface == SKIN else 2)
+    colours: dict[str, Colour] = {NASION: (255, 90, 90), OPISTHION: (230, 159, 0), "ears": (204, 121, 255)}
+    for name, point in result.landmarks.items():
+        for canvas in (side, top):
+            canvas.dots(frame.to_local(point)[None], colours.get(name, colours["ears"]), 8)
+    legend = {f"plane {plane}": PLANE_COLOURS[plane] for plane in PLANES} | colours
+    return with_legend(side_by_side([side.finished(), top.finished()]), legend)
+
+
+def class_outlines(result: CranioResult) -> dict[str, Array]:
+    """One contour of each class's mean, scaled to this head. Empty if the model could not measure it."""
+    if (profile := result.verdict.profile) is None:
+        return {}
+    curves = result.model.mean_profiles[:, PLOTTED_LEVEL] * size_of(profile)
+    own = profile[PLOTTED_LEVEL]
+    return {
+        name: curve - curve.mean(axis=0) + own.mean(axis=0)
+        for name, curve in zip(result.model.classes, curves, strict=True)
+    }
+
+
+def outline_picture(result: CranioResult) -> Pillow.Image | None:
+    """The head's outline over the class means."""
+    if (profile := result.verdict.profile) is None:
+        return None
+    own = profile[PLOTTED_LEVEL]
+    canvas = _Canvas("top", own.mean(axis=0), 1.3 * float(np.ptp(own, axis=0).max()))
+    legend = {}
+    for index, (name, curve) in enumerate(class_outlines(result).items()):
+        legend[f"{name} mean"] = class_colour(index)
+        canvas.curve(curve, class_colour(index), 3)
+    canvas.curve(own, _WHITE, 7)
+    return with_legend(canvas.finished(), {"this head": _WHITE} | legend)
+
+
+def deviation_picture(result: CranioResult) -> Pillow.Image | None:
+    """The head from three sides, coloured by its distance from the normal shape."""
+    if result.deviation is None:
+        return None
+    shell = result.head.surfaces[result.model.surface]
+    kept = np.arange(shell.radii.size).reshape(shell.radii.shape)[::2, ::2]
+    triangles = kept.ravel()[grid_triangles(*kept.shape)]
+    triangles = triangles[shell.seen.ravel()[triangles].all(axis=1)]
+    corners = result.frame.to_local(result.surface_mesh.points)[triangles]
+    distance = result.deviation[triangles].mean(axis=1) / DEVIATION_RANGE_MM
+    colours = np.column_stack([np.interp(distance, [-1, 0, 1], channel) for channel in DEVIATION_COLOURS.T])
+    colours[np.isnan(distance)] = 150
+    normals = sphere.unit(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
+    pictures = []
+    for view in ("top", "side", "front"):
+        canvas = _Canvas(view, result.frame.to_local(shell.centre), 3.0 * shell.size)
+        towards = np.cross(*canvas.axes)
+        facing = normals @ towards
+        order = np.argsort(corners[:, 0] @ towards)
+        order = order[facing[order] > 0]
+        shades = (colours * (0.45 + 0.55 * facing[:, None]))[order].astype(int).tolist()
+        for polygon, shade in zip(canvas.pixels(corners[order]).reshape(-1, 6).tolist(), shades, strict=True):
+            canvas.draw.polygon(polygon, tuple(shade))
+        pictures.append(canvas.finished())
+    names = (f"{DEVIATION_RANGE_MM:g} mm inside", "on the normal shape", f"{DEVIATION_RANGE_MM:g} mm outside")
+    return with_legend(side_by_side(pictures), dict(zip(names, map(tuple, DEVIATION_COLOURS.tolist()), strict=True)))

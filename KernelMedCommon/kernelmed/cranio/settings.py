@@ -1,0 +1,61 @@
+"""The settings of measuring a head and of training on a cohort."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from kernelmed.errors import InputError
+from kernelmed.settings import Settings, setting
+
+HILBERTIAN = ("chi-square", "hellinger", "jensen-shannon", "total-variation")
+KERNELS = ("linear", "polynomial", "gaussian", *HILBERTIAN, *(f"exp-{name}" for name in HILBERTIAN))
+
+
+@dataclass(frozen=True)
+class _Planes(Settings):
+    planes: tuple[float, float, float] = setting(
+        (0.21, 0.40, 0.55), "Heights of planes M, F and A, as shares of the head's height.", minimum=0.05, maximum=0.9
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.planes[0] < self.planes[1] < self.planes[2]:
+            raise InputError("The planes must rise from M to F to A.")
+
+
+@dataclass(frozen=True)
+class CranioSettings(_Planes):
+    age: float | None = setting(None, "Age in months, for the published norms.", minimum=0, maximum=1500)
+    sex: Literal["male", "female", "m", "f"] | None = setting(None, "Sex, for the published norms.")
+    surface: Literal["auto", "skin", "bone"] = setting(
+        "auto", "What a surface or segment shows. Auto takes a hollow wall for bone."
+    )
+
+
+@dataclass(frozen=True)
+class TrainingSettings(_Planes):
+    method: Literal["contour", "symbolic"] = setting("contour", "The classifier: symbolic is the paper's.")
+    surface: Literal["auto", "skin", "bone"] = setting(
+        "auto", "The surface to learn on. Auto is skin if every case shows it."
+    )
+    frame: Literal["auto", "ear-nasion", "nasion-opisthion"] = setting(
+        "auto", "The base plane. Auto is the ears for skin and the opisthion for bone, if every case has them."
+    )
+    jitter: float = setting(1.5, "How far landmarks are shaken in training, in mm (SD).", minimum=0, maximum=10)
+    folds: int = setting(5, "Folds of the validation; 0 leaves one patient out.", minimum=0)
+    inner_folds: int = setting(5, "Folds of the tuning inside each; 0 leaves one patient out.", minimum=0)
+    repeats: int = setting(3, "Repeats of the validation.", minimum=1)
+    seed: int = setting(0, "Seed of the folds and of every random step.", minimum=0)
+    kernel: str = setting("exp-hellinger", "Symbolic: the SVM's kernel.", choices=KERNELS)
+    selection: bool = setting(True, "Symbolic: select words by the permutation test.")
+    compare: bool = setting(False, "Symbolic: also validate every kernel, with and without selection.")
+    vertices: int = setting(40, "Symbolic: vertices on each contour.", minimum=8, maximum=120)
+    symbols: int = setting(400, "Symbolic: k-means clusters.", minimum=2, maximum=5000)
+    word_length: int = setting(3, "Symbolic: symbols in a word.", minimum=1, maximum=5)
+    centred: bool = setting(False, "Symbolic: subtract each vertex's mean chord lengths before clustering.")
+    selection_share: float = setting(
+        0.3, "Symbolic: the share of patients set aside to select words.", minimum=0.1, maximum=0.8
+    )
+    permutations: int = setting(1000, "Symbolic: permutations of each test.", minimum=20, maximum=100_000)
+    alpha: float = setting(0.05, "Symbolic: significance level of each test.", minimum=0.0001, maximum=1)
+    topics: int = setting(30, "Symbolic: LDA topics.", minimum=2, maximum=500)
+    sweeps: int = setting(60, "Symbolic: sweeps of the Gibbs sampler.", minimum=4, maximum=5000)

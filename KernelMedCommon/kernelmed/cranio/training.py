@@ -1,0 +1,238 @@
+"""Training and validating a shape model on labelled heads."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kernelmed.cranio.contour import ContourClassifier, fit_contour
+from kernelmed.cranio.contours import missing_share
+from kernelmed.cranio.frame import BASE_FRAME, EAR_FRAME, LEFT_EAR, RIGHT_EAR, Pose
+from kernelmed.cranio.head import BONE, CT, SKIN, Head
+from kernelmed.cranio.measurements import GRAZED
+from kernelmed.cranio.model import Ground, ShapeModel, paper_contours
+from kernelmed.cranio.pose import find_pose
+from kernelmed.cranio.profile import profile_of, size_of
+from kernelmed.cranio.prototypes import vault_radii
+from kernelmed.cranio.settings import KERNELS, TrainingSettings
+from kernelmed.cranio.sources import Points, Source, as_head, as_landmarks, read_source
+from kernelmed.cranio.symbolic import SymbolicClassifier, fit_symbolic
+from kernelmed.cranio.words import mirrored
+from kernelmed.errors import InputError
+from kernelmed.io.cohort import read_cohort
+from kernelmed.learning import Cases, Evaluation, Fold, Method, Prediction, Protocol, evaluate
+from kernelmed.learning.arrays import Floats, Indices
+from kernelmed.progress import Progress, part, silent
+
+if TYPE_CHECKING:
+    from kernelmed.report import Report
+
+_SHAKES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingCase:
+    id: str
+    label: str
+    source: Source
+    landmarks: Points = None
+    group: str | None = None
+    series: str | None = None
+    # Other places where users may put the ears, in mm forward and up from these, which the model should also learn.
+    ear_shifts: tuple[tuple[float, float], ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Shapes:
+    """What training needs of every case, along the first axis of each array."""
+
+    surface: str
+    frame: str
+    from_ct: bool
+    views: Floats  # profiles: as marked, then with the landmarks moved
+    contours: Floats
+    vaults: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingResult:
+    model: ShapeModel
+    evaluation: Evaluation
+    settings: TrainingSettings
+    ids: list[str]
+    warnings: list[str] = field(default_factory=list)
+
+    def comparison(self) -> list[tuple[str, float, float]]:
+        """The paper's table, if it was asked for: each kernel's accuracy with and without selection."""
+        figures = self.evaluation.summary()
+        return [
+            (kernel, figures[_variant(kernel, True)]["accuracy"], figures[_variant(kernel, False)]["accuracy"])
+            for kernel in KERNELS
+            if _variant(kernel, True) in figures
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        described = {name: getattr(self.model, name) for name in ("method", "classes", "surface", "frame")}
+        return {"evaluation": self.evaluation.summary(), "model": described}
+
+    def save(self, folder: Path) -> None:
+        self.model.save(folder / "model.npz")
+        self.evaluation.save(folder, self.ids)
+
+    def report(self) -> Report:
+        from kernelmed.cranio.reporting import training_report
+
+        return training_report(self)
+
+
+def read_training_cohort(path: str | os.PathLike[str]) -> list[TrainingCase]:
+    """The rows of a table with the columns image and label, and optionally id, landmarks, group and series."""
+    cohort, cases = read_cohort(path, ("image", "label")), []
+    for case in cohort.cases:
+        image = case.path("image")
+        if image is None or case.label is None:
+            empty = "image" if image is None else "label"
+            raise InputError(
+                "{name}, line {line}: the {column} is empty.", name=cohort.table.name, line=case.line, column=empty
+            )
+        # Without a group, rows that share an id or a file are still one patient.
+        first = next((each for each in cases if each.id == case.id or each.source == image), None)
+        group = case.group or (first.group if first and first.series == case.series else f"\n{case.id}")
+        cases.append(TrainingCase(case.id, case.label, image, case.path("landmarks"), group, case.series))
+    return cases
+
+
+def train_model(
+    cohort: Sequence[TrainingCase] | str | os.PathLike[str],
+    settings: TrainingSettings = TrainingSettings(),
+    progress: Progress = silent,
+) -> TrainingResult:
+    """Validate the chosen method by nested cross-validation, then fit it to every case."""
+    rows = read_training_cohort(cohort) if isinstance(cohort, str | os.PathLike) else cohort
+    protocol = Protocol(settings.folds, settings.repeats, settings.inner_folds, settings.seed)
+    cases = Cases.from_labels([row.label for row in rows], [row.group or (index,) for index, row in enumerate(rows)])
+    shapes = measure_cohort(rows, settings, part(progress, 0, 0.4))
+    methods = {settings.method: _method(shapes, settings, settings.kernel, settings.selection)}
+    if settings.compare:
+        symbolic = replace(settings, method="symbolic")
+        variants = [(kernel, selection) for selection in (True, False) for kernel in KERNELS]
+        methods |= {_variant(*variant): _method(shapes, symbolic, *variant) for variant in variants}
+    evaluation = evaluate(cases, methods, protocol, part(progress, 0.4, 0.93))
+    model = fit_model(protocol.whole(cases, lambda: progress(0.93, "Fitting the model")), shapes, settings)
+    model = replace(model, evaluation=evaluation.summary()[settings.method])
+    warnings = list(evaluation.warnings)
+    if settings.method == "symbolic":
+        warnings.append("The model file holds support vectors: the topic proportions of some training heads.")
+    return TrainingResult(model, evaluation, settings, [row.id for row in rows], warnings)
+
+
+def fit_model(fold: Fold, shapes: Shapes, settings: TrainingSettings) -> ShapeModel:
+    """The whole model, from the fold's training rows alone."""
+    classifier: ContourClassifier | SymbolicClassifier
+    if settings.method == "contour":
+        classifier = fit_contour(fold, shapes.views)
+    else:
+        classifier = fit_symbolic(fold, shapes.contours, settings, settings.kernel, settings.selection)[0]
+    profiles = shapes.views[:, 0] / size_of(shapes.views[:, 0])[:, None, None, None]
+    members = [fold.train[fold.y[fold.train] == label] for label in range(fold.n_classes)]
+    return ShapeModel(
+        fold.cases.classes,
+        shapes.surface,
+        shapes.frame,
+        settings.planes,
+        settings.vertices,
+        classifier,
+        Ground.fit(shapes.views[fold.train], fold.cases.groups[fold.train]),
+        _class_means((profiles + mirrored(profiles)) / 2, members),
+        _class_means((shapes.vaults + np.roll(shapes.vaults[..., ::-1], 1, axis=-1)) / 2, members),
+        shapes.from_ct,
+        {},
+    )
+
+
+def measure_cohort(rows: Sequence[TrainingCase], settings: TrainingSettings, progress: Progress = silent) -> Shapes:
+    """Measure every case on one surface and in one frame, the best that they all have."""
+    surfaces = [SKIN, BONE] if settings.surface == "auto" else [settings.surface]
+    frames = {SKIN: [EAR_FRAME, BASE_FRAME], BONE: [BASE_FRAME, EAR_FRAME]}
+    measured: dict[tuple[str, str], list[tuple[Floats, Floats, Floats]]] = {
+        (surface, frame): [] for surface in surfaces for frame in frames[surface] if settings.frame in ("auto", frame)
+    }
+    from_ct = False
+    for index, row in enumerate(rows):
+        step = _named(part(progress, index / len(rows), (index + 1) / len(rows)), f"Case {index + 1} of {len(rows)}")
+        try:
+            step(0, "")
+            source = read_source(row.source, row.series) if isinstance(row.source, str | os.PathLike) else row.source
+            head = as_head(source, settings.surface, step)
+            pose = find_pose(head, as_landmarks(row.landmarks))
+            measured = {way: measured[way] for way in _ways(head, pose, list(measured))}
+        except InputError as error:
+            raise InputError("Case {id}: {cause}", id=row.id, cause=str(error)) from error
+        from_ct |= head.source == CT
+        for (surface, kind), found in measured.items():
+            shell, frame = head.surfaces[surface], pose.frame(kind)
+            poses = _moved(pose, row.ear_shifts, settings.jitter, np.random.default_rng([settings.seed, index]))
+            views = np.array([profile_of(shell, each.frame(kind), surface == SKIN) for each in poses])
+            contours = paper_contours(shell, frame, settings.planes, settings.vertices, surface)
+            found.append((views, contours, vault_radii(shell, frame)))
+    (surface, kind), found = next(iter(measured.items()))
+    return Shapes(surface, kind, from_ct, *map(np.array, zip(*found, strict=True)))
+
+
+def _ways(head: Head, pose: Pose, ways: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Those of the (surface, frame) pairs in which this head can be measured."""
+    possible = [way for way in ways if way[0] in head.surfaces and pose.frame(way[1]).kind == way[1]]
+    if not possible:
+        raise InputError(
+            "It lacks the {surface} or the {frame} landmarks, and all cases must be measured the same way.",
+            surface=ways[0][0],
+            frame=ways[0][1],
+        )
+    whole = [way for way in possible if missing_share(head.surfaces[way[0]], pose.frame(way[1])) <= GRAZED]
+    if not whole:
+        raise InputError("Part of the vault is cut off or missing. Take this case out of the cohort.")
+    return whole
+
+
+def _moved(
+    pose: Pose, ear_shifts: Sequence[tuple[float, float]], jitter: float, random: np.random.Generator
+) -> list[Pose]:
+    """The pose as marked, then as careless hands might mark it."""
+    poses, axes = [pose], pose.frame().axes
+    for shift in ((0.0, 0.0), *ear_shifts):
+        for _ in range(_SHAKES if jitter else 1):
+            both_ears = (shift + random.normal(0, jitter, 2)) @ axes[1:]
+            moved = {
+                name: point + random.normal(0, jitter, 3) @ axes + (both_ears if name in (LEFT_EAR, RIGHT_EAR) else 0)
+                for name, point in pose.landmarks.items()
+            }
+            poses.append(Pose(moved, pose.right + random.normal(0, jitter / 100, 3) @ axes))
+    return poses
+
+
+def _method(shapes: Shapes, settings: TrainingSettings, kernel: str, selection: bool) -> Method:
+    def contour(fold: Fold) -> Prediction:
+        return Prediction(fit_contour(fold, shapes.views).probabilities(shapes.views[fold.test, 0]))
+
+    def symbolic(fold: Fold) -> Prediction:
+        classifier, descriptors = fit_symbolic(fold, shapes.contours, settings, kernel, selection)
+        return Prediction(classifier.from_descriptors(descriptors))
+
+    return contour if settings.method == "contour" else symbolic
+
+
+def _variant(kernel: str, selection: bool) -> str:
+    return f"{kernel}, {'with' if selection else 'without'} selection"
+
+
+def _class_means(values: Floats, members: list[Indices]) -> Floats:
+    return np.array([values[rows].mean(axis=0) for rows in members])
+
+
+def _named(progress: Progress, step: str) -> Callable[[float, str], None]:
+    return lambda share, _detail: progress(share, step)

@@ -1,0 +1,112 @@
+"""The working copy of a volume: about 1 mm voxels round the head, on the scan's own axes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from kernelmed.cranio.sphere import Array, Mask
+from kernelmed.image import Image
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A box of an image, with `factors` voxels merged along each axis. All in array-axis order."""
+
+    image: Image
+    start: NDArray[np.intp]
+    factors: NDArray[np.intp]
+    shape: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, image: Image, voxel: float, centre: Array | None = None, radius: float = 0.0) -> Block:
+        """With voxels of at least `voxel` mm, over the whole image or the ball round `centre`."""
+        start, stop = np.zeros(3, np.intp), np.array(image.shape)
+        if centre is not None:
+            inverse = np.linalg.inv(image.affine)[2::-1]
+            middle = inverse[:, :3] @ centre + inverse[:, 3]
+            half = radius * np.linalg.norm(inverse[:, :3], axis=1)
+            start = np.clip(middle - half, 0, stop - 1).astype(np.intp)
+            stop = np.clip(middle + half + 1, start + 1, stop).astype(np.intp)
+        factors = np.minimum(np.ceil(voxel / np.array(image.spacing) - 1e-3).astype(np.intp), stop - start)
+        return cls(image, start, factors, (stop - start) // factors)
+
+    @property
+    def box(self) -> tuple[slice, ...]:
+        return tuple(map(slice, self.start, self.start + self.shape * self.factors))
+
+    @property
+    def spacing(self) -> Array:
+        return np.asarray(np.array(self.image.spacing) * self.factors)
+
+    @property
+    def voxel_volume(self) -> float:
+        return float(self.image.voxel_volume * self.factors.prod())
+
+    def merged(self, array: NDArray[Any], combine: np.ufunc, dtype: type) -> NDArray[Any]:
+        """The box of an array shaped like the image, its merged voxels combined by a ufunc."""
+        result = array[self.box]
+        for axis, factor in enumerate(self.factors):
+            parts = [result[(slice(None),) * axis + (slice(offset, None, factor),)] for offset in range(factor)]
+            result = parts[0] if factor == 1 else parts[0].astype(dtype)
+            for part in parts[1:]:
+                combine(result, part, out=result, casting="unsafe")
+        return result.astype(dtype)
+
+    def expanded(self, mask: Mask) -> Mask:
+        """A mask of the block, on the image's grid."""
+        for axis in (2, 1, 0):
+            mask = np.repeat(mask, self.factors[axis], axis=axis)
+        result = np.zeros(self.image.shape, bool)
+        result[self.box] = mask
+        return result
+
+    def positions(self, indices: NDArray[Any]) -> Array:
+        """RAS positions of (n, 3) block indices."""
+        original = indices * self.factors + self.start + (self.factors - 1) / 2
+        return np.asarray(original[:, ::-1] @ self.image.affine[:3, :3].T + self.image.affine[:3, 3])
+
+    def indices(self, points: Array) -> Array:
+        """Fractional block indices of RAS points, along the last axis."""
+        inverse = np.linalg.inv(self.image.affine)[2::-1]
+        return np.asarray(
+            (points @ inverse[:, :3].T + inverse[:, 3] - self.start - (self.factors - 1) / 2) / self.factors
+        )
+
+    def contains(self, indices: Array) -> Mask:
+        return np.asarray(((indices >= -0.5) & (indices <= self.shape - 0.5)).all(axis=-1))
+
+    def along_rays(self, values: NDArray[Any], centre: Array, rays: Array, steps: Array, order: int = 1) -> Array:
+        """Values at distances `steps` along each ray, NaN outside the block."""
+        origin = self.indices(centre)
+        slopes = self.indices(centre + rays) - origin
+        places = origin[:, None, None] + slopes.T[:, :, None] * steps
+        samples = ndimage.map_coordinates(values, places, output=np.float32, order=order, mode="nearest")
+        with np.errstate(divide="ignore"):
+            leaves = np.abs((np.where(slopes > 0, self.shape, 0) - 0.5 - origin) / slopes).min(axis=1)
+        samples[steps > leaves[:, None]] = np.nan
+        return np.asarray(samples)
+
+    def grown(self, seed: Mask, distance: float, within: Mask | None = None) -> Mask:
+        """The seed spread by about `distance` mm, voxel by voxel, so never across a wall of `within`."""
+        result = seed.copy()
+        counts = np.rint(distance / self.spacing).astype(int)
+        rounds = int(counts.max())
+        for done in range(rounds):
+            before = result.copy()
+            for axis in np.flatnonzero((done + 1) * counts // rounds > done * counts // rounds):
+                source, target = np.moveaxis(before, axis, 0), np.moveaxis(result, axis, 0)
+                target[1:] |= source[:-1]
+                target[:-1] |= source[1:]
+            if within is not None:
+                result &= within
+        return result
+
+
+def largest_piece(mask: Mask) -> Mask:
+    labels, count = ndimage.label(mask)
+    return mask if count < 2 else np.asarray(labels == 1 + np.argmax(np.bincount(labels[mask])[1:]))

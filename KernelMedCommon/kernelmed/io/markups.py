@@ -1,0 +1,84 @@
+"""Named points in Slicer's markups files."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kernelmed.errors import InputError
+
+NamedPoints = list[tuple[str, NDArray[np.float64]]]
+
+MAX_MARKUPS_BYTES = 16 << 20
+_SCHEMA = (
+    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/"
+    "Resources/Schema/markups-schema-v1.0.3.json#"
+)
+_TO_RAS = {"LPS": np.array([-1.0, -1.0, 1.0]), "RAS": np.ones(3)}
+_MILLIMETRES = {"mm": 1.0, "um": 0.001}
+
+
+def read_markups(path: str | os.PathLike[str]) -> NamedPoints:
+    """The placed points of a .mrk.json or .fcsv file, as (label, position in RAS mm)."""
+    path = Path(path)
+    if not path.is_file():
+        raise InputError("The markups file {name} does not exist.", name=path.name)
+    if path.stat().st_size > MAX_MARKUPS_BYTES:
+        raise InputError("The markups file {name} is larger than 16 MB.", name=path.name)
+    parse = _from_fcsv if path.suffix.lower() == ".fcsv" else _from_json
+    try:
+        return parse(path.read_text(encoding="utf-8-sig"))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, csv.Error) as error:
+        raise InputError(
+            "{name} is not a Slicer markups file (.mrk.json or .fcsv), or it is damaged.", name=path.name
+        ) from error
+
+
+def write_markups(points: Mapping[str, ArrayLike], path: str | os.PathLike[str]) -> None:
+    """Write points given in RAS mm as a Slicer point list."""
+    control_points = [
+        {
+            "id": str(number),
+            "label": label,
+            "position": (np.asarray(position) * _TO_RAS["LPS"]).tolist(),
+            "positionStatus": "defined",
+        }
+        for number, (label, position) in enumerate(points.items(), start=1)
+    ]
+    markup = {"type": "Fiducial", "coordinateSystem": "LPS", "coordinateUnits": "mm", "controlPoints": control_points}
+    Path(path).write_text(json.dumps({"@schema": _SCHEMA, "markups": [markup]}, indent=2), encoding="utf-8")
+
+
+def _from_json(text: str) -> NamedPoints:
+    points = []
+    for markup in json.loads(text)["markups"]:
+        units = markup.get("coordinateUnits", "mm")
+        scale = (
+            _TO_RAS[markup.get("coordinateSystem", "LPS")] * _MILLIMETRES[units if isinstance(units, str) else units[0]]
+        )
+        for point in markup.get("controlPoints", []):
+            if point.get("positionStatus", "defined") == "defined":
+                points.append((str(point.get("label", "")), _position(point["position"]) * scale))
+    return points
+
+
+def _from_fcsv(text: str) -> NamedPoints:
+    lines = [line for line in text.splitlines() if line.strip()]
+    comments = [line[1:].partition("=") for line in lines if line.startswith("#")]
+    system = {key.strip(): value.strip() for key, _, value in comments}.get("CoordinateSystem", "RAS")
+    scale = _TO_RAS[{"0": "RAS", "1": "LPS"}.get(system, system)]
+    rows = csv.reader(line for line in lines if not line.startswith("#"))
+    return [(row[11], _position(row[1:4]) * scale) for row in rows]
+
+
+def _position(values: ArrayLike) -> NDArray[np.float64]:
+    position = np.asarray(values, dtype=np.float64).reshape(3)
+    if not np.isfinite(position).all():
+        raise ValueError("a position is not finite")
+    return position

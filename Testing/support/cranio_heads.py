@@ -1,0 +1,70 @@
+"""Shapes for the head tests, made without the code under test."""
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.vtkFiltersModeling import vtkFillHolesFilter
+from vtkmodules.vtkFiltersSources import vtkSphereSource
+from vtkmodules.vtkImagingStencil import vtkImageStencilToImage, vtkPolyDataToImageStencil
+
+from kernelmed.image import Image
+from kernelmed.io.meshes import Mesh, from_polydata, to_polydata
+
+MEAN_MESH_LANDMARKS = {"nasion": 4240, "left ear": 2400, "right ear": 11115}
+CRANIUMPY_INDEX = {"control": 89.0, "sagittal": 71.4, "metopic": 81.9, "coronal": 88.9}
+
+
+def random_pose(seed):
+    matrix = np.eye(4)
+    matrix[:3, :3] = Rotation.random(random_state=seed).as_matrix()
+    matrix[:3, 3] = np.random.default_rng(seed).normal(0, 100, 3)
+    return matrix
+
+
+def moved(landmarks, matrix):
+    return {name: matrix[:3, :3] @ point + matrix[:3, 3] for name, point in landmarks.items()}
+
+
+def ellipsoid(radii, centre=(0, 0, 0), resolution=120):
+    source = vtkSphereSource()
+    source.SetRadius(1)
+    source.SetThetaResolution(resolution)
+    source.SetPhiResolution(resolution)
+    source.Update()
+    unit = from_polydata(source.GetOutput())
+    return Mesh(unit.points * radii + centre, unit.triangles)
+
+
+def without_faces(mesh, unwanted):
+    """The mesh without the triangles that touch the unwanted points."""
+    return Mesh(mesh.points, mesh.triangles[~unwanted[mesh.triangles].any(axis=1)])
+
+
+def solid(mesh, spacing=1.2):
+    """The inside of a mesh, closed first, as a label map."""
+    closed = vtkFillHolesFilter()
+    closed.SetInputData(to_polydata(mesh))
+    closed.SetHoleSize(1000)
+    origin = mesh.points.min(axis=0) - 20
+    size = ((np.ptp(mesh.points, axis=0) + 40) / spacing).astype(int)
+    stencil = vtkPolyDataToImageStencil()
+    stencil.SetInputConnection(closed.GetOutputPort())
+    stencil.SetOutputOrigin(*origin)
+    stencil.SetOutputSpacing([spacing] * 3)
+    stencil.SetOutputWholeExtent(0, size[0] - 1, 0, size[1] - 1, 0, size[2] - 1)
+    voxels = vtkImageStencilToImage()
+    voxels.SetInputConnection(stencil.GetOutputPort())
+    voxels.SetInsideValue(1)
+    voxels.Update()
+    affine = np.diag([spacing] * 3 + [1.0])
+    affine[:3, 3] = origin
+    return Image(vtk_to_numpy(voxels.GetOutput().GetPointData().GetScalars()).reshape(size[::-1]).copy(), affine)
+
+
+def ct_like(mesh, spacing=1.2, scalp=3.0, skull=2.5):
+    """Soft tissue inside the mesh, with a shell of bone under the skin."""
+    inside = solid(mesh, spacing)
+    depth = ndimage.distance_transform_edt(inside.array) * spacing
+    values = np.where(depth > 0, 35, -1000) + 800 * ((depth > scalp) & (depth <= scalp + skull))
+    return inside.with_array(values.astype(np.int16))
