@@ -1,10 +1,16 @@
 """The public atlas and subject, and the scores that the tests and the benchmark share."""
 
+import functools
+
 import numpy as np
 
+from kernelmed.image import Image
 from kernelmed.io.images import read_image
 from kernelmed.io.tables import read_table
+from kernelmed.multimodal import extract_features
 from kernelmed.multimodal.atlas import Atlas, read_region_names
+from kernelmed.multimodal.phantom import make_atlas, make_subject
+from kernelmed.tissue.morphology import bounding_box
 
 STRIPPED_TEMPLATE = "mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz"
 TEMPLATE_WITH_SKULL = "mni152_2009c_sym_T1_withskull_fsconformed.nii.gz"
@@ -33,3 +39,33 @@ def dice_against_freesurfer(data, labels):
     dice = 2 * np.bincount(ours[ours == theirs], minlength=3000) / np.maximum(sizes, 1)
     groups = {"hippocampus": [17, 53], "amygdala": [18, 54], "thalamus": [10, 49], "cortex": lookup[lookup > 1000]}
     return {name: float(dice[members].mean()) for name, members in groups.items()}
+
+
+def truth_of_subject1(data):
+    """FreeSurfer's labels of subject1, and from them its grey and white matter: independent of our own tissues."""
+    labels = read_image(data / "ad" / "t1" / "subject1_aparc+aseg.nii.gz")
+    labels = labels.cropped(bounding_box(labels.array > 0, 12))
+    grey = (labels.array > 1000) | np.isin(
+        labels.array, [8, 47, 10, 49, 11, 50, 12, 51, 13, 52, 17, 53, 18, 54, 26, 58]
+    )
+    white = np.isin(labels.array, [2, 41, 7, 46, 16, 28, 60, 77, 251, 252, 253, 254, 255])
+    return labels, grey.astype(np.float32), white.astype(np.float32)
+
+
+def misplacement(recovered, displacement, brain):
+    """The mean and the largest distance, in mm, by which points of the brain fail to come back."""
+    points = brain.to_world(np.argwhere(brain.array[::3, ::3, ::3] > 0) * 3)
+    left = recovered @ displacement
+    distances = np.linalg.norm(points @ left[:3, :3].T + left[:3, 3] - points, axis=1)
+    return float(distances.mean()), float(distances.max())
+
+
+def moved(image, matrix):
+    return Image(image.array, matrix @ image.affine)
+
+
+@functools.cache
+def sample():
+    """The generated atlas and patient, and the patient's features."""
+    atlas, subject = make_atlas(), make_subject()
+    return atlas, subject, extract_features(subject.t1, subject.pet, atlas)

@@ -48,10 +48,10 @@ def anatomy(points: np.ndarray, atrophy: float = 0.0) -> tuple[np.ndarray, np.nd
 
     cerebrum = np.maximum(depth((0, -16, 18), (66, 84, 54)), depth((38, -14, -12), (28, 48, 24)))
     cerebellum, stem = depth((0, -60, -36), (48, 28, 22)), depth((0, -26, -38), (13, 13, 32))
-    tissue[np.maximum.reduce([cerebrum, cerebellum, stem]) > -3] = CSF
+    tissue[np.maximum.reduce([cerebrum, cerebellum, stem]) > -1.5] = CSF
 
-    folds = np.sin(0.17 * y + 0.06 * z + np.sin(0.11 * x)) + np.sin(0.15 * x - 0.13 * z + 0.04 * y)
-    from_sulcus = 4 * np.abs(folds) - 0.8 + np.maximum(cerebrum - 11, 0)
+    folds = np.sin(0.19 * y + 0.05 * z + 1.5 * np.sin(0.09 * x)) + 0.6 * np.sin(0.13 * x - 0.17 * z)
+    from_sulcus = 5 * np.abs(folds) - 0.8 + np.maximum(cerebrum - 18, 0)
     from_fissure = x - 1.5 + np.maximum(34 - np.hypot(0.75 * (y + 14), z - 6), 0)
     below_pia = np.minimum.reduce([cerebrum, from_sulcus, from_fissure, -cerebellum - 1])
     tissue[below_pia > 0] = WHITE

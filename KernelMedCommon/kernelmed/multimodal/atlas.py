@@ -51,6 +51,11 @@ class Atlas:
             raise InputError("The atlas's regions do not lie on its template's brain. Both must be in one space.")
         return brain
 
+    def named(self, labels: Image) -> Parcellation:
+        """A label map in a subject's space that uses this atlas's values."""
+        names = dict(zip(self.regions.values, self.regions.names, strict=True))
+        return Parcellation.from_labels(labels, names).as_regions_of(self.regions)
+
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write an atlas folder."""
         folder = Path(folder)
@@ -110,7 +115,7 @@ def read_regions(
     elif len(layers) > 1:
         raise InputError("{name} holds several volumes, not one label map.", name=Path(path).name)
     elif names is None and atlas is not None:
-        regions = Parcellation.from_labels(layers[0], dict(zip(atlas.regions.values, atlas.regions.names, strict=True)))
+        return atlas.named(layers[0])
     else:
         regions = Parcellation.from_labels(layers[0], None if names is None else read_region_names(names))
     return regions.as_regions_of(atlas.regions) if atlas else regions
@@ -154,4 +159,4 @@ def _identity(template: Image, regions: Parcellation) -> str:
     for image, kind in ((template.upright(), "<f4"), (regions.index.upright(), "<u2")):
         digest.update(np.round(image.corners() * 8).astype("<i8").tobytes())
         digest.update(np.ascontiguousarray(image.array, kind).data)
-    return f"{len(regions.names)} regions #{digest.hexdigest()[:12]}"
+    return f"{len(regions.names)} regions ({digest.hexdigest()[:12]})"

@@ -11,7 +11,8 @@ from kernelmed.progress import Progress, silent
 _LEVELS = ((4, 40), (2, 40), (1, 10), (1, 10))  # shrink factor, iterations
 _FIELD_SIGMA_VOXELS = 1.1
 _SMALLEST_JACOBIAN = 0.05
-_UNFOLDING_ROUNDS = 300
+_UNFOLDING_ROUNDS = 100
+_ROUNDS_PER_REACH = 10
 
 
 def deform(fixed: sitk.Image, moving: sitk.Image, progress: Progress = silent) -> sitk.Image:
@@ -44,12 +45,16 @@ def unfolded(displacement: np.ndarray) -> np.ndarray:
     """Displacements (k, j, i, 3), in voxels and array order, relaxed wherever they fold."""
     lattice = _Lattice(displacement)
     suspects = lattice.interior
-    for _ in range(_UNFOLDING_ROUNDS):
+    for number in range(_UNFOLDING_ROUNDS):
         folded = suspects[lattice.jacobians(suspects) < _SMALLEST_JACOBIAN]
         if not folded.size:
             break
-        moved = lattice.with_neighbours(folded)
-        lattice.relax(moved)
+        # A fold that its own neighbours cannot undo needs more room.
+        moved, reach = folded, 1 + number // _ROUNDS_PER_REACH
+        for _ in range(reach):
+            moved = lattice.with_neighbours(moved)
+        for _ in range(reach):
+            lattice.relax(moved)
         suspects = lattice.with_neighbours(moved)
     return lattice.displacement()
 
@@ -71,11 +76,15 @@ class _Lattice:
         return np.moveaxis(inner, 0, -1).astype(float)
 
     def with_neighbours(self, nodes: np.ndarray) -> np.ndarray:
-        around = np.unique(nodes[:, None] + self._offsets)
-        return around[self._is_interior[around]]
+        chosen = np.zeros_like(self._is_interior)
+        chosen[nodes[:, None] + self._offsets] = True
+        return np.flatnonzero(chosen & self._is_interior)
 
     def relax(self, nodes: np.ndarray) -> None:
         self._vectors[:, nodes] = self._vectors[:, nodes[:, None] + self._offsets].mean(axis=2)
+        for axis in (1, 2, 3):
+            layers = np.moveaxis(self._vectors.reshape(self._shape), axis, 0)
+            layers[0], layers[-1] = layers[1], layers[-2]
 
     def jacobians(self, nodes: np.ndarray) -> np.ndarray:
         """The least determinant over the eight cells that meet at each node.

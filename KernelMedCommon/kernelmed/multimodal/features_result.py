@@ -164,4 +164,4 @@ def _reference_identity(names: tuple[str, ...]) -> str:
     if len(listed) <= _NAMED_REFERENCES:
         return " + ".join(listed)
     digest = hashlib.sha256("\n".join(listed).encode()).hexdigest()[:8]
-    return f"{listed[0]} and {len(listed) - 1} more #{digest}"
+    return f"{listed[0]} and {len(listed) - 1} more ({digest})"

@@ -1,0 +1,252 @@
+"""From MRI and PET, or region tables, to a validated classifier and the regions behind it."""
+
+from typing import Any
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleLogic
+
+from kernelmed.errors import InputError
+from kernelmed.multimodal import ClassifySettings, FeatureSettings
+from KernelMedLib.cohorts import optionsOf
+from KernelMedLib.gui import views
+from KernelMedLib.gui.cohort_section import CohortSection
+from KernelMedLib.gui.editor import openSegmentEditor
+from KernelMedLib.gui.module import describeModule
+from KernelMedLib.gui.text import translated
+from KernelMedLib.gui.widget import KernelMedWidget
+from KernelMedLib.job import Job
+from KernelMedLib.results import isResult, sourceOf
+from MultimodalADLib import gui_tests
+from MultimodalADLib.brain import paint, showRegions
+from MultimodalADLib.gui_training import TrainingSections
+from MultimodalADLib.inputs import SAMPLE_PET, SYNTHETIC, looksLikePet
+from MultimodalADLib.logic import MultimodalLogic, regionsOf
+from MultimodalADLib.samples import sampleJob
+from MultimodalADLib.subject import Scans, SubjectOutput, correctedRegions, subjectJob
+from MultimodalADLib.training import modelReader
+
+_ATLAS_SETTING = "KernelMed/AtlasFolder"  # belongs to the machine, not to a scene
+
+
+class MultimodalAD(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        describeModule(
+            self,
+            title=_("Multimodal AD"),
+            helpText=_(
+                "Measures grey matter and PET uptake in the regions of an atlas, trains a classifier on such "
+                "measurements, and shows the regions behind its result. No trained model is included."
+            ),
+            paper=_(
+                "The method is hypergraph-based multimodal feature selection with a multi-kernel SVM. The default "
+                "atlas is CerebrA (Manera, Dadar, Fonov and Collins, 2020) on the MNI152 2009c template."
+            ),
+            samples={"Synthetic patient T1 and FDG PET": lambda: views.showVolume(sampleJob().run())},
+        )
+
+
+class MultimodalADLogic(ScriptedLoadableModuleLogic, MultimodalLogic):
+    """`MultimodalADLogic().extractFeatures(t1, pet)`, `.train(modalities, labels)` and `.classify(t1, pet, model)`."""
+
+
+class MultimodalADWidget(KernelMedWidget):
+    logicClass = MultimodalADLogic
+    followsLoadedVolume = False
+
+    def setupControls(self) -> None:
+        ui = self.ui
+        self._latest: SubjectOutput | None = None
+        self.remember("petSelector", "regionsSelector", "petPath", "modelPath")
+        ui.atlasPath.currentPath = slicer.util.settingsValue(_ATLAS_SETTING, "")
+        ui.atlasPath.connect("currentPathChanged(QString)", self._storeAtlasFolder)
+        self.form = self.addSettings(
+            ui.advancedSection,
+            FeatureSettings,
+            {
+                "window": _("Time window (min):"),
+                "tracer": _("Tracer:"),
+                "reference": _("Reference region:"),
+                "pet_resolution": _("PET resolution (mm):"),
+            },
+        )
+        self.classifyForm = self.addSettings(ui.advancedSection, ClassifySettings, {"covariate": _("Covariates:")})
+        self.form.controls["window"].placeholderText = _("Start, end")
+        self.classifyForm.controls["covariate"].placeholderText = _("Such as age=71, sex=F")
+        self.connectJob(ui.sampleButton, sampleJob, ui.inputSelector.setCurrentNode)
+        self.connectJob(ui.applyButton, lambda: self.subjectJob(ui.regionsSelector.currentNode()), self.showOutput)
+        self.connectJob(ui.classifyButton, self.classifyJob, self.showOutput)
+        self.connectJob(ui.recomputeButton, self.recomputeJob, self.showOutput)
+        self.connectJob(ui.exportButton, self.reportJob)
+        ui.editButton.connect("clicked()", self.openEditor)
+        ui.viewBox.connect("activated(int)", self.showResult)
+        ui.petSelector.connect("nodeAdded(vtkMRMLNode*)", self._onVolumeAdded)
+        self.training = TrainingSections(self)
+        commands = {"ad features": _("Measure regions"), "ad classify": _("Classify")}
+        self.cohort = CohortSection(self, commands, self.cohortOptions)
+
+    def enter(self) -> None:
+        super().enter()
+        self.suggestScans()
+
+    def subjectJob(self, regions: Any, classify: bool = False) -> Job[Any, SubjectOutput] | None:
+        t1, pet = self.inputNode(), self.ui.petPath.currentPath or self.ui.petSelector.currentNode()
+        if t1 is None:
+            raise InputError("Choose a T1.")
+        readModel = modelReader(self.ui.modelPath.currentPath) if classify else None
+        needsAtlas = regions is None and not t1.GetAttribute(SYNTHETIC)
+        scans = Scans(t1, pet, self.ui.atlasPath.currentPath if needsAtlas else None, regions, self.form.settings())
+        download = needsAtlas and self._lacksAtlas()
+        if download and not self.confirmDownload():
+            return None
+        return subjectJob(scans, readModel, self.classifyForm.settings(), download)
+
+    def classifyJob(self) -> Job[Any, SubjectOutput] | None:
+        return self.subjectJob(correctedRegions(self.inputNode()) or self.ui.regionsSelector.currentNode(), True)
+
+    def recomputeJob(self) -> Job[Any, SubjectOutput] | None:
+        return self.subjectJob(regionsOf(self.inputNode()), classify="prediction" in self._record())
+
+    def reportJob(self) -> Job[None, None] | None:
+        results, latest = self.results(), self._latest
+        if latest is None or results is None or latest.table is not results.find("features"):
+            raise InputError("Press Recompute first: a report is written from the latest run.")
+        return self.exportJob(latest.result)
+
+    def cohortOptions(self, command: str) -> dict[str, Any]:
+        options = optionsOf(self.form.settings())
+        if command == "ad classify":
+            if not self.ui.modelPath.currentPath:
+                raise InputError("Choose a model file. A model trained here must be saved first.")
+            options["model"] = self.ui.modelPath.currentPath
+        if self.ui.atlasPath.currentPath:
+            options["atlas"] = self.ui.atlasPath.currentPath
+        elif self._lacksAtlas() and self.confirmDownload():
+            options["download-atlas"] = True
+        return options
+
+    def confirmDownload(self) -> bool:
+        from kernelmed.multimodal import download
+
+        question = _(
+            "The CerebrA atlas ({size:.0f} MB) must be downloaded once from {address}. No data of yours is sent.\n\n"
+            "Without a network, choose an atlas folder under Advanced. Download it now?"
+        ).format(size=download.download_megabytes(), address=download.download_address())
+        # Not slicer.util's dialog, which says yes by itself when Slicer runs with --testing.
+        return bool(qt.QMessageBox.question(self.parent, _("Download the atlas"), question) == qt.QMessageBox.Yes)
+
+    def showOutput(self, output: SubjectOutput) -> None:
+        if sourceOf(output.segmentation) is not self.inputNode():
+            return
+        self._latest = output
+        self.updateControls()
+        self.ui.viewBox.currentIndex = max(self.ui.viewBox.findData("contribution"), 0)
+        views.centreOn(output.segmentation)
+        self.showResult()
+        if slicer.app.layoutManager() is not None:
+            from kernelmed.multimodal.painting import point_of_interest
+
+            for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+                view.JumpSliceByOffsetting(*point_of_interest(output.features.regions))
+
+    def showResult(self) -> None:
+        results, view = self.results(), self.ui.viewBox.itemData(self.ui.viewBox.currentIndex)
+        if results is None or (segmentation := results.find("regions")) is None:
+            return
+        self.training.hide()
+        segmentation.SetDisplayVisibility(True)
+        if painted := self._record().get("maps", {}).get(view):
+            paint(segmentation, painted["values"], painted["limit"])
+        else:
+            showRegions(segmentation, filled=view != "pet")
+        views.showVolume(self.inputNode(), foreground=results.find("suvr") if view == "pet" else None, label=None)
+        table = results.find("contributions" if painted else "features")
+        views.showLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpTableView, table)
+        self._updateLegend()
+
+    def openEditor(self) -> None:
+        self.ui.viewBox.currentIndex = 0
+        self.showResult()
+        openSegmentEditor(regionsOf(self.inputNode()), self.inputNode())
+
+    def onInputChanged(self, previous: Any) -> None:
+        if previous is not None and not looksLikePet(previous):  # these were the last patient's
+            self.ui.petSelector.setCurrentNode(None)
+            self.ui.regionsSelector.setCurrentNode(None)
+            self.ui.petPath.currentPath = self.classifyForm.controls["covariate"].text = ""
+        self.training.hide()
+        if (t1 := self.inputNode()) is not None and (pet := t1.GetNodeReference(SAMPLE_PET)) is not None:
+            self.ui.petSelector.setCurrentNode(pet)
+        results = self.results()
+        views.showTable(results and (results.find("contributions") or results.find("features")))
+
+    def suggestScans(self) -> None:
+        """Where the scene holds just one PET and one other scan, there is no doubt which is which."""
+        selector = self.ui.inputSelector
+        volumes = [node for node in map(selector.nodeFromIndex, range(selector.nodeCount())) if not isResult(node)]
+        pets = [node for node in volumes if looksLikePet(node)]
+        if self.entered and len(volumes) == 2 and len(pets) == 1 and not self._record() and not self.busy:
+            self.ui.inputSelector.setCurrentNode(next(node for node in volumes if node is not pets[0]))
+            self.ui.petSelector.setCurrentNode(pets[0])
+
+    def updateControls(self) -> None:
+        record, results = self._record(), self.results()
+        self.ui.resultSection.visible = bool(record and results and results.find("regions"))
+        self.ui.summaryLabel.text = "\n".join(_summaryOf(record)) if record else ""
+        offered = {"regions": _("Regions")} | ({"pet": _("PET")} if record.get("pet_score") else {})
+        offered |= {key: each["title"] for key, each in record.get("maps", {}).items()}
+        box = self.ui.viewBox
+        if [box.itemText(index) for index in range(box.count)] != list(offered.values()):
+            box.clear()
+            for key, title in offered.items():
+                box.addItem(title, key)
+        self._updateLegend()
+        self.training.update()
+
+    def _updateLegend(self) -> None:
+        painted = self._record().get("maps", {}).get(self.ui.viewBox.itemData(self.ui.viewBox.currentIndex))
+        self.ui.legendLabel.setVisible(bool(painted))
+        if painted:
+            self.ui.legendLabel.text = _(
+                "Blue is -{limit:.2g} or less, white is 0, red is +{limit:.2g} or more."
+            ).format(limit=painted["limit"])
+
+    def _record(self) -> dict[str, Any]:
+        results = self.results()
+        return results.record() if results else {}
+
+    def _lacksAtlas(self) -> bool:
+        from kernelmed.multimodal import download
+
+        return not self.ui.atlasPath.currentPath and not download.is_downloaded()
+
+    def _storeAtlasFolder(self, folder: str) -> None:
+        qt.QSettings().setValue(_ATLAS_SETTING, folder)
+
+    def _onVolumeAdded(self, node: Any) -> None:
+        if node is not None and not isResult(node) and not slicer.mrmlScene.IsImporting():
+            qt.QTimer.singleShot(0, self.suggestScans)  # by then it has its name and its place in the study
+
+
+def _summaryOf(record: dict[str, Any]) -> list[str]:
+    lines = []
+    if label := record.get("prediction"):
+        lines.append(
+            _("{label}, with probability {chance:.2f}").format(label=label, chance=record["probabilities"][label])
+        )
+    lines.append(_("Intracranial volume: {volume:.0f} mL").format(volume=record["intracranial_ml"]))
+    if record["registration_score"]:
+        lines.append(_("Fit of the atlas: {score:.2f} (usually above 0.6)").format(score=record["registration_score"]))
+    if record["pet_score"]:
+        lines.append(
+            _("Fit of the {tracer} PET: {score:.2f} (usually above 0.8)").format(
+                tracer=record["made_with"]["pet_tracer"], score=record["pet_score"]
+            )
+        )
+    return [*lines, *map(translated, record["warnings"])]
+
+
+class MultimodalADTest(gui_tests.WidgetTests):
+    """The tests are in MultimodalADLib/gui_tests.py."""

@@ -1,0 +1,120 @@
+"""Regions as a segmentation, and values painted on it."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import slicer
+import vtk
+
+from kernelmed.image import Image
+from kernelmed.progress import Progress
+from KernelMedLib.nodes import segmentNames
+from KernelMedLib.results import Results
+from KernelMedLib.segments import LabelStyle, anatomy, surfacesOf
+from MultimodalADLib.inputs import DEFINITION
+
+if TYPE_CHECKING:
+    from kernelmed.multimodal import Parcellation
+
+# By region key, without the side: the SNOMED CT code and meaning in Slicer's list, and whether it takes a side.
+_TERMS = {
+    "amygdala": ("4958002", "Amygdala", True),
+    "caudate": ("11000004", "Caudate nucleus", True),
+    "cerebellumwhitematter": ("33060004", "Cerebellar white matter", False),
+    "fourthventricle": ("35918002", "Fourth ventricle", False),
+    "insula": ("36169008", "Insula", True),
+    "lateralventricle": ("66720007", "Lateral ventricle", True),
+    "opticchiasm": ("244453006", "Optic chiasm", False),
+    "pallidum": ("14738005", "Globus pallidus", True),
+    "putamen": ("89278009", "Putamen", True),
+    "thalamus": ("119406000", "Thalamus", True),
+}
+_BRAIN = ("12738006", "Brain", False)
+_SIDES = {"left": "SCT^7771000^Left", "right": "SCT^24028007^Right"}
+_MARGIN_VOXELS = 10  # room to correct the regions in
+_UNPAINTED = (0.75, 0.75, 0.75)
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """What a segmentation needs, made off the main thread."""
+
+    regions: Parcellation
+    index: Image
+    surfaces: dict[int, Any]
+
+    @classmethod
+    def of(cls, regions: Parcellation, progress: Progress) -> Shapes:
+        from scipy import ndimage
+
+        from kernelmed.tissue.morphology import bounding_box
+
+        index = regions.index.cropped(bounding_box(regions.index.array > 0, _MARGIN_VOXELS))
+        count, surfaces = len(regions.names), dict[int, Any]()
+        index = index.with_array(index.array.astype(np.min_scalar_type(count)))
+        for number, box in enumerate(ndimage.find_objects(index.array, count), 1):
+            progress(number / count, "Making the 3D view")
+            surfaces |= surfacesOf(index.cropped(box), [number]) if box else {number: vtk.vtkPolyData()}
+        return cls(regions, index, surfaces)
+
+    def write(self, results: Results, role: str, title: str) -> Any:
+        from kernelmed.multimodal.painting import region_colour
+
+        regions = self.regions
+        styles = [
+            LabelStyle(number, name, region_colour(name), _terminology(name), f"label{value}")
+            for number, (value, name) in enumerate(zip(regions.values, regions.names, strict=True), 1)
+        ]
+        node = results.segmentation(role, title, self.index, styles, self.surfaces)
+        definition = {"source": regions.source, "values": regions.values, "names": regions.names}
+        node.SetAttribute(DEFINITION, json.dumps(definition))
+        return node
+
+
+def paint(segmentation: Any, values: Sequence[float | None], limit: float) -> None:
+    """Colour the regions from blue at -limit to red at +limit. Only the display changes, not the segments."""
+    from kernelmed.multimodal.painting import diverging_colour
+
+    byName = dict(zip(json.loads(segmentation.GetAttribute(DEFINITION))["names"], values, strict=True))
+    display = segmentation.GetDisplayNode()
+    with slicer.util.NodeModify(display):
+        _setStyle(display, fill=0.8, outline=0.0)
+        for segmentId, name in segmentNames(segmentation).items():
+            value = byName.get(name) or 0.0
+            painted = value != 0 and math.isfinite(value)
+            colour = [channel / 255 for channel in diverging_colour(value, limit)] if painted else _UNPAINTED
+            display.SetSegmentOverrideColor(segmentId, *colour)
+            display.SetSegmentOpacity2DFill(segmentId, float(painted))
+            # Weak regions are faint in 3D, so that a deep one such as the hippocampus shows through the cortex.
+            display.SetSegmentOpacity3D(segmentId, 1.0 if painted and abs(value) > limit / 3 else 0.12)
+
+
+def showRegions(segmentation: Any, filled: bool = True) -> None:
+    """Back to each region's own colour."""
+    display = segmentation.GetDisplayNode()
+    with slicer.util.NodeModify(display):
+        _setStyle(display, fill=0.35 if filled else 0.0, outline=1.0 if filled else 0.4)
+        for segmentId in segmentNames(segmentation):
+            display.UnsetSegmentOverrideColor(segmentId)
+            display.SetSegmentOpacity(segmentId, 1.0)
+
+
+def _setStyle(display: Any, fill: float, outline: float) -> None:
+    display.SetOpacity2DFill(fill)
+    display.SetOpacity2DOutline(outline)
+
+
+def _terminology(name: str) -> str:
+    from kernelmed.multimodal.region_names import region_key
+
+    key = region_key(name)
+    side = next((side for side in _SIDES if key.startswith(side)), "")
+    code, meaning, sided = _TERMS.get(key.removeprefix(side), _BRAIN)
+    entry = anatomy(code, meaning)
+    return entry.replace(f"{meaning}~^^", f"{meaning}~{_SIDES[side]}") if sided and side else entry

@@ -1,0 +1,145 @@
+"""Tests that drive the widget in the application. None of them goes to the network."""
+
+import importlib.util
+import os
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import slicer
+
+from KernelMedLib.gui.testing import KernelMedTest
+from KernelMedLib.nodes import addVolume, cellsOf, segmentNames
+from MultimodalADLib.inputs import SYNTHETIC
+from MultimodalADLib.training import trainingResults
+
+
+class WidgetTests(KernelMedTest):
+    def setUp(self) -> None:
+        super().setUp()
+        nowhere = {"KERNELMED_CACHE": str(self.folder), "KERNELMED_ATLAS_URL": (self.folder / "absent").as_uri()}
+        environment = mock.patch.dict(os.environ, nowhere)
+        environment.start()
+        self.addCleanup(environment.stop)
+        self.addCleanup(self.ui.atlasPath.setCurrentPath, self.ui.atlasPath.currentPath)
+        self.ui.atlasPath.currentPath = ""
+
+    def column(self, title: str) -> dict[str, float]:
+        columns, rows = cellsOf(self.widget.results().find("features"))
+        return {row[0]: float(row[columns.index(title)]) for row in rows}
+
+    def chooseView(self, key: str) -> None:
+        self.ui.viewBox.currentIndex = self.ui.viewBox.findData(key)
+        self.widget.showResult()
+
+    def colourOf(self, segmentation: Any, name: str) -> tuple[float, ...]:
+        segmentId = next(key for key, own in segmentNames(segmentation).items() if own == name)
+        return tuple(segmentation.GetDisplayNode().GetSegmentColor(segmentId))
+
+    def trainOnSample(self) -> None:
+        if not all(map(importlib.util.find_spec, ("sklearn", "matplotlib", "openpyxl"))):
+            self.skipTest("The training packages are not installed.")
+        self.press(self.ui.sampleCohortButton)
+        for name, value in (("repeats", 1), ("folds", 5), ("inner_folds", 3)):
+            self.widget.training.form.controls[name].value = value
+        self.press(self.ui.trainButton)
+
+    def test_applyFindsTheSamplesDeficitAndShowsThePet(self) -> None:
+        self.loadSample()
+        self.press(self.ui.applyButton)
+        suvr = self.column("SUVR")
+        self.assertLess(suvr["Left Parietal"] / suvr["Left Frontal"], 0.85)
+        self.assertIn("FDG", self.ui.summaryLabel.text)
+        self.chooseView("pet")
+        shown = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")[0].GetForegroundVolumeID()
+        self.assertEqual(shown, self.widget.results().find("suvr").GetID())
+
+    def test_aT1AndAPetAreToldApart(self) -> None:
+        from kernelmed.multimodal.phantom import make_subject
+
+        subject = make_subject()
+        pet, t1 = addVolume(subject.pet, "sub-01_pet"), addVolume(subject.t1, "Peter MPRAGE")
+        self.wait()
+        self.assertIs(self.widget.inputNode(), t1)
+        self.assertIs(self.ui.petSelector.currentNode(), pet)
+        self.ui.inputSelector.setCurrentNode(addVolume(subject.t1, "another patient"))
+        self.wait()
+        self.assertIsNone(self.ui.petSelector.currentNode())
+
+    def test_nothingIsDownloadedUnlessTheUserAgrees(self) -> None:
+        self.loadSample().RemoveAttribute(SYNTHETIC)
+        with mock.patch.object(self.widget, "confirmDownload", return_value=False) as asked:
+            self.press(self.ui.applyButton)
+        asked.assert_called_once()
+        self.assertFalse((self.folder / "CerebrA").exists())
+        with mock.patch.object(self.widget, "confirmDownload", return_value=True):
+            self.assertIn("could not be downloaded", self.pressForError(self.ui.applyButton))
+        self.assertEqual(self.resultNodes(), [])
+
+    def test_aCorrectionIsMeasuredAndKept(self) -> None:
+        t1 = self.loadSample()
+        self.press(self.ui.applyButton)
+        before, segmentation = self.column("Volume (mL)"), self.widget.results().find("regions")
+        segmentId = segmentation.GetSegmentation().GetSegmentIdBySegmentName("Left Thalamus")
+        mask = slicer.util.arrayFromSegmentBinaryLabelmap(segmentation, segmentId, t1)
+        mask[int(np.median(np.nonzero(mask)[0])) :] = 0
+        slicer.util.updateSegmentBinaryLabelmapFromArray(mask, segmentation, segmentId, t1)
+        self.press(self.ui.recomputeButton)
+        corrected = before | {"Left Thalamus": round(mask.sum() * 0.008, 3)}
+        self.assertEqual(self.column("Volume (mL)"), corrected)
+        self.press(self.ui.applyButton)
+        self.assertEqual(self.column("Volume (mL)"), before)
+        self.assertEqual(slicer.util.arrayFromSegmentBinaryLabelmap(segmentation, segmentId, t1).sum(), mask.sum())
+
+    def test_terminologyIsInSlicersDictionary(self) -> None:
+        self.loadSample()
+        self.press(self.ui.applyButton)
+        segments = self.widget.results().find("regions").GetSegmentation()
+        for segmentId in segments.GetSegmentIDs():
+            entry, text = slicer.vtkSlicerTerminologyEntry(), segments.GetSegment(segmentId).GetTerminology()
+            self.assertTrue(slicer.modules.terminologies.logic().DeserializeTerminologyEntry(text, entry))
+            self.assertTrue(entry.GetTypeObject().GetSlicerLabel() or entry.GetTypeModifierObject().GetSlicerLabel())
+
+    def test_aFailedRegistrationGivesAMessageAndNoResult(self) -> None:
+        self.loadSample().SetIJKToRASDirections(np.diag([1.0, -1.0, -1.0]).tolist())
+        self.assertIn("Registration to the template failed", self.pressForError(self.ui.applyButton))
+        self.assertEqual(self.resultNodes(), [])
+
+    def test_classifyingWithoutAModelGivesAMessage(self) -> None:
+        self.loadSample()
+        self.assertIn("train a model", self.pressForError(self.ui.classifyButton))
+
+    def test_aModelTrainedHereClassifiesTheSampleAfterReloading(self) -> None:
+        self.loadSample()
+        self.trainOnSample()
+        methods = [row[0] for row in cellsOf(trainingResults().find("comparison"))[1]]
+        self.assertLessEqual({"hypergraph", "multitask", "all", "ttest", "lasso"}, set(methods))
+        self.assertEqual(trainingResults().find("chart").GetNumberOfPlotSeriesNodes(), len(methods) - 1)
+        self.assertTrue(slicer.util.saveScene(str(self.folder / "scene.mrb")))
+        slicer.mrmlScene.Clear()
+        slicer.util.loadScene(str(self.folder / "scene.mrb"))
+        self.press(self.ui.classifyButton)
+        self.assertTrue(self.ui.summaryLabel.text.startswith("AD, with probability"))
+        self.assertFalse(trainingResults().find("brain").GetDisplayVisibility())
+        self.chooseView("z_mri")
+        red, _, blue = self.colourOf(self.widget.results().find("regions"), "Left Hippocampus")
+        self.assertGreater(blue, red + 0.3)
+
+        self.widget.form.controls["reference"].text = "brainstem"
+        self.assertIn("another reference region", self.pressForError(self.ui.classifyButton))
+        for _, path in self.widget.training.classifyTables.rows[:2]:
+            path.currentPath = self.ui.labelsPath.currentPath
+        self.press(self.ui.classifyTablesButton)
+        self.assertIn("NC: ", self.widget.status.label.text)
+
+    def test_cohortRunsInWorkers(self) -> None:
+        from kernelmed.multimodal.phantom import make_atlas
+
+        make_atlas().save(self.folder / "atlas")
+        slicer.util.saveNode(self.loadSample(), str(self.folder / "t1.nrrd"))
+        (self.folder / "cohort.csv").write_text("id,image,label\n007,t1.nrrd,AD\n")
+        self.ui.atlasPath.currentPath = str(self.folder / "atlas")
+        self.widget.cohort.tablePath.currentPath = str(self.folder / "cohort.csv")
+        self.widget.cohort.outputPath.currentPath = str(self.folder / "out")
+        self.press(self.widget.cohort.runButton)
+        self.assertIn("mri:Left Hippocampus", (self.folder / "out" / "summary.csv").read_text())

@@ -1,0 +1,130 @@
+"""The jobs' inputs, read from nodes and files."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import slicer
+
+from kernelmed import multimodal
+from kernelmed.errors import InputError
+from kernelmed.io.frames import Frames, with_bids_times
+from KernelMedLib.nodes import imageFromSegment, imageFromVolume, segmentNames, tableFromNode
+
+if TYPE_CHECKING:
+    from kernelmed.multimodal import Atlas, Parcellation
+
+# These names are stored in users' scenes.
+SYNTHETIC = "MultimodalAD.synthetic"  # marks a sample T1, which only the generated atlas suits
+DEFINITION = "MultimodalAD.regions"  # the atlas behind a result's segments
+SAMPLE_PET = "MultimodalAD.pet"
+
+_PET_NAME = re.compile(r"(?<![a-z])(pet|fdg|suvr?|suvbw|pib|av45|amyloid|florbeta\w+)(?![a-z])", re.IGNORECASE)
+
+
+def isPath(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def looksLikePet(volume: Any) -> bool:
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    item = hierarchy.GetItemByDataNode(volume)
+    modality = hierarchy.GetItemAttribute(item, "DICOM.Modality") if item else ""
+    return modality == "PT" if modality else bool(_PET_NAME.search(volume.GetName()))
+
+
+def petReader(pet: Any) -> Callable[[], Frames | None]:
+    """Copies a volume now; a file or DICOM folder is read when the function is called, off the main thread."""
+    from kernelmed.io.images import read_frames
+
+    if pet is None:
+        return lambda: None
+    if isPath(pet):
+        return lambda: read_frames(pet)
+    image, storage = imageFromVolume(pet), pet.GetStorageNode()
+    if _isFrameOfSequence(pet):
+        raise InputError(
+            "{name} is one frame of a sequence. For a dynamic PET, choose its file or DICOM folder under Advanced, "
+            "and state the time window.",
+            name=pet.GetName(),
+        )
+    path = Path((storage and storage.GetFileName()) or "")
+    if path.is_file() and path.name.lower().endswith((".nii", ".nii.gz")):
+        return lambda: with_bids_times([image], path)
+    tracer = _dicomTracer(pet)
+    return lambda: Frames([image], tracer=tracer)
+
+
+def readAtlas(atlas: Any) -> Atlas:
+    """From a folder or an Atlas; with none, the downloaded one."""
+    return multimodal.read_atlas(atlas or None) if not atlas or isPath(atlas) else atlas
+
+
+def atlasReader(t1: Any, atlas: Any, regions: Any) -> Callable[[], Atlas | Parcellation]:
+    """`regions`, a segmentation or label map, skips registration. With an atlas too, they are that atlas's regions."""
+    from kernelmed.multimodal import phantom
+
+    if regions is not None:
+        return _regionsReader(regions, atlas)
+    return phantom.make_atlas if not atlas and t1.GetAttribute(SYNTHETIC) else lambda: readAtlas(atlas)
+
+
+def tableSource(source: Any) -> Any:
+    """A table node as a table. Paths, tables and lists of any of them pass through."""
+    if isinstance(source, list | tuple):
+        return [tableSource(each) for each in source]
+    return tableFromNode(source) if hasattr(source, "IsA") else source
+
+
+def _regionsReader(node: Any, atlas: Any) -> Callable[[], Parcellation]:
+    from kernelmed.multimodal.parcellation import Parcellation, merge_segments
+
+    if hasattr(node, "IsA") and node.IsA("vtkMRMLVolumeNode"):
+        labels, names = imageFromVolume(node, labels=True), _labelNames(node)
+        return lambda: readAtlas(atlas).named(labels) if atlas else Parcellation.from_labels(labels, names)
+    segments = segmentNames(node)
+    masks = [imageFromSegment(node, segmentId) for segmentId in segments]
+    definition = json.loads(node.GetAttribute(DEFINITION) or "{}")
+
+    def read() -> Parcellation:
+        regions = merge_segments(list(segments.values()), masks)
+        if atlas:
+            return regions.as_regions_of(readAtlas(atlas).regions)
+        if not set(regions.names) <= set(definition.get("names", ())):
+            return regions
+        values, names = tuple(definition["values"]), tuple(definition["names"])
+        return regions.as_regions_of(Parcellation(regions.index, values, names, definition["source"]))
+
+    return read
+
+
+def _labelNames(labelMap: Any) -> dict[int, str] | None:
+    """From a colour table that the user chose. Slicer's default ones would call region 2 "bone"."""
+    display = labelMap.GetDisplayNode()
+    colours = display and display.GetColorNode()
+    if colours is None or (colours.GetSingletonTag() and "freesurfer" not in colours.GetName().lower()):
+        return None
+    names = {value: colours.GetColorName(value) for value in range(1, colours.GetNumberOfColors())}
+    return {value: name for value, name in names.items() if name and name != "(none)"}
+
+
+def _isFrameOfSequence(volume: Any) -> bool:
+    browsers = slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode")
+    return any(browser.IsProxyNodeID(volume.GetID()) and browser.GetNumberOfItems() > 1 for browser in browsers)
+
+
+def _dicomTracer(volume: Any) -> str | None:
+    instances, database = volume.GetAttribute("DICOM.instanceUIDs"), getattr(slicer, "dicomDatabase", None)
+    path = database.fileForInstance(instances.split()[0]) if instances and database else ""
+    if not Path(path).is_file():
+        return None
+    import pydicom
+
+    from kernelmed.io.dicom_headers import tracer_of
+
+    return tracer_of(pydicom.dcmread(path, stop_before_pixels=True, force=True))

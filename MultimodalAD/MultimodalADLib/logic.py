@@ -1,0 +1,95 @@
+"""Each job as one call, for the console."""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from kernelmed import multimodal
+from kernelmed.errors import InputError
+from kernelmed.multimodal import ClassifySettings, FeatureSettings, TrainSettings
+from KernelMedLib.cohorts import cohortJob, optionsOf
+from KernelMedLib.results import Results
+from MultimodalADLib import MODULE
+from MultimodalADLib.inputs import SAMPLE_PET
+from MultimodalADLib.samples import sampleJob
+from MultimodalADLib.subject import Scans, SubjectOutput, correctedRegions, subjectJob
+from MultimodalADLib.training import Modalities, TableOutput, TrainingOutput, modelReader, tablesJob, trainingJob
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from kernelmed.cli.cohort import CohortResult
+
+
+class MultimodalLogic:
+    def extractFeatures(
+        self, t1: Any, pet: Any = None, atlas: Any = None, regions: Any = None, **settings: Any
+    ) -> SubjectOutput:
+        """Measure each region of a T1, and of a PET. Keywords are the fields of FeatureSettings.
+
+        `pet` is a volume, or the path of a dynamic series. `atlas` is an atlas folder; by default the downloaded one.
+        `regions`, a segmentation or label map in the T1's space, skips registration.
+        """
+        return subjectJob(Scans(t1, pet, atlas, regions, FeatureSettings(**settings))).run()
+
+    def recomputeFeatures(self, t1: Any, pet: Any = None, **settings: Any) -> SubjectOutput:
+        """Measure again in the T1's regions as they now stand, corrections included."""
+        return self.extractFeatures(t1, pet, regions=regionsOf(t1), **settings)
+
+    def train(self, modalities: Modalities, labels: Any, atlas: Any = None, **settings: Any) -> TrainingOutput:
+        """Tables are table nodes or paths, by modality. Keywords are the fields of TrainSettings."""
+        return trainingJob(modalities, labels, atlas, TrainSettings(**settings)).run()
+
+    def classify(
+        self,
+        t1: Any,
+        pet: Any = None,
+        model: Any = None,
+        atlas: Any = None,
+        regions: Any = None,
+        covariates: Mapping[str, Any] | None = None,
+        **settings: Any,
+    ) -> SubjectOutput:
+        """Measure the scans and apply a model: a file, what `train` returned, or by default the scene's own.
+
+        Regions that the user has corrected are used as they stand. Keywords are the fields of FeatureSettings.
+        """
+        stated = ClassifySettings(covariate=_stated(covariates))
+        if regions is None and (regions := correctedRegions(t1)) is not None:
+            atlas = None
+        return subjectJob(Scans(t1, pet, atlas, regions, FeatureSettings(**settings)), modelReader(model), stated).run()
+
+    def classifyTables(
+        self, modalities: Modalities, model: Any = None, covariates: Mapping[str, Any] | None = None, **settings: Any
+    ) -> TableOutput:
+        """Classify each row of region tables. Keywords are `id` and `visit`, the columns that name the rows."""
+        return tablesJob(
+            modalities, modelReader(model), ClassifySettings(covariate=_stated(covariates), **settings)
+        ).run()
+
+    def featuresOfCohort(
+        self, table: str | os.PathLike[str], folder: str | os.PathLike[str], atlas: str | None = None, **settings: Any
+    ) -> "CohortResult":
+        """What `kernelmed ad features --cohort` does."""
+        options = optionsOf(FeatureSettings(**settings)) | ({"atlas": atlas} if atlas else {})
+        return cohortJob(MODULE, "ad features", table, folder, options).run()
+
+    def downloadAtlas(self) -> "Path":
+        """Fetch the default atlas, unless it is cached. No other call goes to the network."""
+        return multimodal.download_atlas()
+
+    def loadSample(self) -> tuple[Any, Any]:
+        """A synthetic patient's T1 and PET."""
+        t1 = sampleJob().run()
+        return t1, t1.GetNodeReference(SAMPLE_PET)
+
+
+def regionsOf(t1: Any) -> Any:
+    segmentation = None if t1 is None else Results(MODULE, t1).find("regions")
+    if segmentation is None:
+        raise InputError("This T1 has no regions yet. Measure it first.")
+    return segmentation
+
+
+def _stated(covariates: Mapping[str, Any] | None) -> tuple[str, ...]:
+    return tuple(f"{name}={value}" for name, value in (covariates or {}).items())

@@ -1,0 +1,187 @@
+"""Training from region tables, and classifying their rows. The trained model is kept in the scene."""
+
+from __future__ import annotations
+
+import base64
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import slicer
+
+from kernelmed import multimodal
+from kernelmed.errors import InputError
+from kernelmed.io.output import record_of
+from kernelmed.multimodal import ClassifySettings, TrainSettings
+from kernelmed.progress import Progress, part
+from KernelMedLib.job import Job
+from KernelMedLib.results import Results
+from MultimodalADLib import MODULE
+from MultimodalADLib.brain import Shapes, paint
+from MultimodalADLib.inputs import isPath, readAtlas, tableSource
+from MultimodalADLib.tables import writeRows
+
+if TYPE_CHECKING:
+    from kernelmed.multimodal import Classification, Model, Training
+
+Modalities = Mapping[str, Any] | Iterable[tuple[str, Any]]
+
+
+@dataclass(frozen=True)
+class TrainingOutput:
+    """The result nodes. `template` and `segmentation` are None without an atlas that names the regions."""
+
+    comparison: Any
+    regions: Any
+    chart: Any
+    template: Any
+    segmentation: Any
+    result: Training
+
+    @property
+    def model(self) -> Model:
+        return self.result.model
+
+
+@dataclass(frozen=True)
+class TableOutput:
+    predictions: Any
+    contributions: Any
+    result: Classification
+
+
+def trainingResults() -> Results:
+    return Results(f"{MODULE} training")
+
+
+def trainingJob(modalities: Modalities, labels: Any, atlas: Any, settings: TrainSettings) -> Job[Any, TrainingOutput]:
+    """`atlas`, a folder or an Atlas, is what the selected regions are painted on; by default the downloaded one."""
+    from kernelmed.multimodal import download, painting
+
+    tables, labels = _sources(modalities), tableSource(labels)
+
+    def compute(progress: Progress) -> tuple[Training, Shapes | None]:
+        chosen = readAtlas(atlas) if atlas or download.is_downloaded() else None
+        training = multimodal.train(tables, labels, settings, part(progress, 0, 0.97), chosen)
+        if chosen is None or np.isnan(painting.values_by_region(chosen.regions, training.selection)).all():
+            return training, None
+        return training, Shapes.of(chosen.regions, part(progress, 0.97, 1.0))
+
+    return Job(compute, lambda computed: _writeTraining(*computed))
+
+
+def tablesJob(
+    modalities: Modalities, readModel: Callable[[], Model], settings: ClassifySettings
+) -> Job[Classification, TableOutput]:
+    tables = _sources(modalities)
+
+    def apply(result: Classification) -> TableOutput:
+        results = Results(f"{MODULE} tables")
+        predictions = writeRows(results, "predictions", f"{MODULE} predictions", result.row())
+        rows = [{"id": name} | row for number, name in enumerate(result.ids) for row in result.region_rows(number)]
+        contributions = writeRows(results, "contributions", f"{MODULE} contributions", rows)
+        results.setRecord(result)
+        return TableOutput(predictions, contributions, result)
+
+    return Job(lambda progress: multimodal.classify(tables, readModel(), settings, progress), apply)
+
+
+def modelReader(model: Any) -> Callable[[], Model]:
+    """From a file, a Model or a training's output. With none, the model last trained in this scene."""
+    if model and isPath(model):
+        return lambda: multimodal.load_model(model)
+    if model:
+        return lambda: getattr(model, "model", model)
+    content = sceneModel()
+
+    def read() -> Model:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "model.npz").write_bytes(content)
+            return multimodal.load_model(Path(folder, "model.npz"))
+
+    return read
+
+
+def sceneModel() -> bytes:
+    """The content of the model file of the scene's last training."""
+    node = trainingResults().find("model")
+    if node is None:
+        raise InputError("Choose a model file, or train a model first.")
+    return base64.b64decode(node.GetText())
+
+
+def _sources(modalities: Modalities) -> list[tuple[str, Any]]:
+    pairs = modalities.items() if isinstance(modalities, Mapping) else modalities
+    return [(name, tableSource(source)) for name, source in pairs]
+
+
+def _writeTraining(training: Training, shapes: Shapes | None) -> TrainingOutput:
+    from kernelmed.multimodal.painting import values_by_region
+
+    results = trainingResults()
+    comparison = writeRows(results, "comparison", f"{MODULE} comparison", _comparison(training))
+    regions = writeRows(results, "selection", f"{MODULE} selected regions", training.region_rows())
+    chart, curves = _writeCurves(results, training)
+    template = segmentation = None
+    if shapes is not None and training.atlas is not None:
+        template = results.volume("template", f"{MODULE} template", training.atlas.template)
+        segmentation = shapes.write(results, "brain", f"{MODULE} selected regions on the atlas")
+        paint(segmentation, values_by_region(shapes.regions, training.selection).tolist(), 1.0)
+    with (
+        results.writing("model", "vtkMRMLTextNode", f"{MODULE} model") as model,
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        training.model.save(Path(folder, "model.npz"))
+        model.SetForceCreateStorageNode(model.CreateStorageNodeAlways)
+        model.SetText(base64.b64encode(Path(folder, "model.npz").read_bytes()).decode())
+    results.keepOnly([comparison, regions, chart, *curves, template, segmentation, model])
+    results.setRecord({**record_of(training), "description": training.describe()})
+    return TrainingOutput(comparison, regions, chart, template, segmentation, training)
+
+
+def _comparison(training: Training) -> list[dict[str, Any]]:
+    """The main figures, each with its 95% interval. Sensitivity is that for the patients' class."""
+    patients = training.model.classes[1]
+    figures = {
+        "Accuracy": "accuracy",
+        "Sensitivity": f"sensitivity_{patients}",
+        "Specificity": f"specificity_{patients}",
+        "AUC": "auc",
+    }
+    return [
+        {"Method": row["method"]}
+        | {
+            title: f"{row[key]:.2f} ({row[f'{key}_low']:.2f}-{row[f'{key}_high']:.2f})"
+            for title, key in figures.items()
+        }
+        for row in training.evaluation.table()
+    ]
+
+
+def _writeCurves(results: Results, training: Training) -> tuple[Any, list[Any]]:
+    """A chart of each method's ROC curve, and the nodes behind it."""
+    from kernelmed.report.pictures import class_colour
+
+    nodes = []
+    with results.writing("chart", "vtkMRMLPlotChartNode", f"{MODULE} ROC curves") as chart:
+        chart.RemoveAllPlotSeriesNodeIDs()
+        chart.SetXAxisTitle("1 - specificity")
+        chart.SetYAxisTitle("Sensitivity")
+        methods = [name for name in training.evaluation.summary() if name != "majority"]
+        for number, method in enumerate(methods):
+            points = zip(*training.evaluation.roc(method), strict=True)
+            table = results.table(f"roc {method}", f"{MODULE} ROC {method}", ("1 - specificity", "Sensitivity"), points)
+            with results.writing(f"curve {method}", "vtkMRMLPlotSeriesNode", method) as curve:
+                curve.SetAndObserveTableNodeID(table.GetID())
+                curve.SetXColumnName("1 - specificity")
+                curve.SetYColumnName("Sensitivity")
+                curve.SetPlotType(slicer.vtkMRMLPlotSeriesNode.PlotTypeScatter)
+                curve.SetMarkerStyle(slicer.vtkMRMLPlotSeriesNode.MarkerStyleNone)
+                curve.SetLineWidth(4 if method == training.model.method else 1.5)
+                curve.SetColor(*(channel / 255 for channel in class_colour(number)))
+            chart.AddAndObservePlotSeriesNodeID(curve.GetID())
+            nodes += [table, curve]
+    return chart, nodes
