@@ -22,6 +22,7 @@ from kernelmed.learning import (
     train_classifier,
     write_model,
 )
+from support.model_files import check_edits, members, rewritten
 
 STORED = Path(__file__).with_name("format-1.npz")
 NAMES = ["area", "mean", "contrast"]
@@ -36,17 +37,6 @@ def trained(method):
 
 def load(path):
     return Classifier.from_record(read_model(path, "example"))
-
-
-def members(path=STORED):
-    with np.load(path, allow_pickle=False) as archive:
-        arrays = dict(archive)
-    return json.loads(arrays.pop("manifest").item()), arrays
-
-
-def rewritten(path, manifest, arrays):
-    np.savez(path, manifest=json.dumps(manifest), **arrays)
-    return path
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +89,7 @@ def test_a_case_unlike_training_is_flagged_with_its_reason():
 
 
 def test_foreign_newer_and_mismatched_files_are_named_as_such(tmp_path):
-    manifest, arrays = members()
+    manifest, arrays = members(STORED)
     (tmp_path / "pickle.npz").write_bytes(pickle.dumps({"a": 1}))
     np.savez(tmp_path / "other.npz", weights=np.ones(3))
     np.savez(tmp_path / "objects.npz", manifest=np.array([{"a": 1}]))
@@ -121,7 +111,7 @@ def test_foreign_newer_and_mismatched_files_are_named_as_such(tmp_path):
 
 
 def test_sizes_are_checked_before_anything_is_unpacked(tmp_path, monkeypatch):
-    manifest, arrays = members()
+    manifest, arrays = members(STORED)
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**12,)})
     path = rewritten(tmp_path / "claims.npz", manifest, {name: arrays[name] for name in list(arrays)[1:]})
@@ -151,46 +141,7 @@ def test_changed_bytes_are_refused_or_change_nothing(scratch, place, patch, cut)
         np.testing.assert_array_equal(answers.probabilities, load(STORED).classify(QUERIES, NAMES).probabilities)
 
 
-def entries(node):
-    for key, value in node.items():
-        yield node, key
-        if isinstance(value, dict):
-            yield from entries(value)
-
-
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5), st.lists, max_leaves=3
-)
-SPOILERS = [
-    lambda a: a[:-1],
-    lambda a: a[:0],
-    lambda a: a[None],
-    lambda a: a * np.nan,
-    lambda a: a * 0,
-    lambda a: a + 1000,
-    lambda a: a * 1e200,
-    lambda a: a.astype(str),
-]
-
-
 @pytest.mark.parametrize("method", ["svm", "lpc", "hknn"])
 def test_an_edited_model_is_refused_or_still_gives_probabilities(method, tmp_path):
     write_model(tmp_path / "good.npz", "example", trained(method).to_record())
-
-    @settings(max_examples=120)
-    @given(st.data())
-    def check(data):
-        manifest, arrays = members(tmp_path / "good.npz")
-        if data.draw(st.booleans()):
-            node, key = data.draw(st.sampled_from(list(entries(manifest))))
-            node[key] = data.draw(JSON)
-        else:
-            name = data.draw(st.sampled_from(list(arrays)))
-            arrays[name] = data.draw(st.sampled_from(SPOILERS))(arrays[name])
-        try:
-            answers = load(rewritten(tmp_path / "edited.npz", manifest, arrays)).classify(QUERIES, NAMES)
-        except InputError:
-            return
-        np.testing.assert_allclose(answers.probabilities.sum(axis=1), 1)
-
-    check()
+    check_edits(tmp_path / "good.npz", lambda path: load(path).classify(QUERIES, NAMES).probabilities)

@@ -20,6 +20,7 @@ from kernelmed.multimodal.planted import planted_cohort
 from kernelmed.multimodal.region_tables import table_of
 from kernelmed.multimodal.training import train
 from kernelmed.progress import Cancelled
+from support.model_files import check_edits
 
 QUICK = TrainSettings(repeats=1, folds=5, inner_folds=4, sparsities=(0.7, 0.4, 0.15), mus=(1, 10), weight_steps=4)
 MADE_WITH = {"made_with:atlas": "A", "made_with:pet_tracer": "fdg", "made_with:pet_reference": "Pons"}
@@ -161,14 +162,22 @@ def test_a_saved_model_names_no_subject_and_applies_without_scikit_learn(cohort,
     script = (
         "import sys; sys.modules.update(sklearn=None, matplotlib=None, threadpoolctl=None)\n"
         "from kernelmed.io.output import write_result\n"
-        "from kernelmed.image import Image
-from kernelmed.multimodal.atlas import Atlas
-from kernelmed.multimodal.classification import classify\n"
+        "from kernelmed.multimodal.classification import classify\n"
         f"write_result(classify({tables!r}, sys.argv[1] + '/model.npz'), sys.argv[1] + '/out')"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True, cwd=Path(kernelmed.__file__).parents[1])
     record = json.loads((tmp_path / "out" / "result.json").read_text("utf-8"))
     assert record["probabilities"] == pytest.approx(classify(tables, training.model).summary()["probabilities"])
+
+
+def test_an_edited_model_is_refused_or_still_gives_a_report(cohort, training, tmp_path):
+    def probabilities_from(path):
+        result = classify(both(summary_rows(cohort)[:1]), path)
+        assert result.labels[0] in result.describe() and result.report().html()
+        return result.probabilities
+
+    training.model.save(tmp_path / "good.npz")
+    check_edits(tmp_path / "good.npz", probabilities_from)
 
 
 def test_the_command_trains_three_modalities(tmp_path, monkeypatch):
