@@ -2,7 +2,8 @@
 
 White matter is the one large region of a head that is both even and brighter than its
 surroundings. A watershed between it and the scalp puts a border in the dark skull, with no
-threshold to choose. Inside that border, tissue is told from bone by clustering. No step uses the
+threshold to choose, and a random walker takes back what spilled through gaps. Inside that border,
+tissue is told from bone by clustering. No step uses the
 orientation, the intensity scale or the position of the head.
 """
 
@@ -33,8 +34,10 @@ from kernelmed.tissue.morphology import (
     touching,
 )
 from kernelmed.tissue.survey import Survey
+from kernelmed.tissue.walker import reach_probability
 
 REACH_MM = 40.0  # no brain tissue lies further from the white-matter core
+BRANCH_MM = 40.0
 SCALP_MM = 16.0  # the skull's dark layer begins within this depth
 FACES = ndimage.generate_binary_structure(3, 1)
 MESSAGE = "Finding the brain"
@@ -123,45 +126,60 @@ def _white_matter_core(image: np.ndarray, solid: np.ndarray, depth: np.ndarray) 
     candidates[[0, -1]] = candidates[:, [0, -1]] = candidates[:, :, [0, -1]] = False
 
     # Fat is as even but lies near the skin, and muscle is no brighter than its surroundings.
-    parts, _ = ndimage.label(_present(candidates))
-    merits = np.bincount(parts[candidates], (depth * np.minimum(excess, 0.2))[candidates])
+    thick = _present(erode(candidates, 3))
+    parts, _ = ndimage.label(thick)
+    merits = np.bincount(parts[thick], (depth * np.minimum(excess, 0.2))[thick])
     core = parts == merits.argmax()
-    if np.count_nonzero(core) * CELL_ML < 20:
-        raise _no_brain_found()
     # A thin corpus callosum leaves the other hemisphere apart: as large, as bright and close by.
     for number in np.flatnonzero((merits > 0.3 * merits.max()) & (merits < merits.max())):
         other = parts == number
         if 0.75 < np.median(image[other]) / np.median(image[core]) < 1.33 and (dilate(core, 24) & other).any():
             core |= other
+    # Thin branches belong to it only so far: the brain stem leads on into the neck.
+    core = ndimage.binary_dilation(core, iterations=int(BRANCH_MM / CELL_MM), mask=candidates)
+    if np.count_nonzero(core) * CELL_ML < 20:
+        raise _no_brain_found()
     return core
 
 
 def _inside_skull(relative: np.ndarray, core: np.ndarray, depth: np.ndarray) -> np.ndarray:
-    """The watershed basin of the core. `relative` is the image over the nearby white-matter level."""
+    """What belongs with the core rather than the scalp. `relative` is the image over the nearby white matter."""
     import SimpleITK as sitk
 
     away = distance_to(core, REACH_MM)
-    near = (away < 25) & (depth <= 1.5 * SCALP_MM)
-    layer = np.rint(depth[near] / CELL_MM).astype(int)
-    profile = np.bincount(layer, relative[near]) / np.maximum(np.bincount(layer), 1)
-    dip = np.maximum.accumulate(profile) - profile
-    skull = int(dip.argmax())
-    # With no scalp to be seen, the surface may be the cortex itself.
-    scalp_mm = (profile[: skull + 1].argmax() + 0.5) * CELL_MM if dip[skull] > 0.03 else 0.0
+    scalp_mm, skull_level = _scalp_and_skull(relative, depth, away < 25)
     fat = (relative > 1.4) & ~close(core, 12)
     outside = (depth == 0) | (away > REACH_MM) | (((depth <= scalp_mm) | fat) & (away > 6))
-
     markers = np.where(core, 2, outside).astype(np.uint8)
-    # Eroding first darkens the nerves and vessels that bridge the skull.
+
+    # Eroding darkens the nerves and vessels that bridge the skull.
     eroded = ndimage.grey_erosion(relative, footprint=FACES)
-    if profile[skull] > 0.55:
-        # A child's skull is too thin to show at this scale: keep the scalp from reaching the cortex first.
-        np.minimum(eroded, 0.5, out=eroded, where=(depth <= scalp_mm + CELL_MM) & (away < 20))
+    if thin_skull := skull_level > 0.55:
+        # A child's skull hardly shows at this scale, so a dark layer is drawn in under the scalp.
+        np.minimum(eroded, 0.4, out=eroded, where=(depth <= scalp_mm + CELL_MM) & (away < 30))
     height = (255 - np.clip(200 * eroded, 0, 255)).astype(np.uint8)
     basins = sitk.MorphologicalWatershedFromMarkers(
         sitk.GetImageFromArray(height), sitk.GetImageFromArray(markers), markWatershedLine=False
     )
-    return sitk.GetArrayFromImage(basins) == 2
+    basin = sitk.GetArrayFromImage(basins) == 2
+
+    # Anything as bright as grey matter conducts fully, and bone almost not at all.
+    free = (markers == 0) & (eroded > 0.15)
+    chance = reach_probability(np.where(free, np.minimum(eroded, 0.7) ** 8, markers > 0), free, basin)
+    # Through a thick skull it is the brain's basin that spills; through a thin one, the scalp's too.
+    return touching(chance > 0.4 if thin_skull else basin & (chance > 0.5), core)
+
+
+def _scalp_and_skull(relative: np.ndarray, depth: np.ndarray, near_brain: np.ndarray) -> tuple[float, float]:
+    """From the mean brightness at each depth: how deep the scalp's peak lies, and how bright the dip below it is."""
+    near = near_brain & (depth <= 1.5 * SCALP_MM)
+    layer = np.rint(depth[near] / CELL_MM).astype(int)
+    profile = np.bincount(layer, relative[near], minlength=1) / np.maximum(np.bincount(layer, minlength=1), 1)
+    dip = np.maximum.accumulate(profile) - profile
+    skull = int(dip.argmax())
+    if dip[skull] < 0.03:  # with no scalp to be seen, the surface may be the cortex itself
+        return 0.0, 0.0
+    return (int(profile[: skull + 1].argmax()) + 0.5) * CELL_MM, float(profile[skull])
 
 
 def _brain_in_cranium(image: np.ndarray, core: np.ndarray, cranium: np.ndarray) -> np.ndarray:
