@@ -15,6 +15,7 @@ from KernelMedLib.gui.editor import openSegmentEditor
 from KernelMedLib.gui.module import describeModule
 from KernelMedLib.gui.widget import KernelMedWidget
 from KernelMedLib.job import Job
+from KernelMedLib.nodes import segmentNames
 from KernelMedLib.results import sourceOf
 from RelativeLMCLib import gui_tests
 from RelativeLMCLib.gui_layouts import PICTURE_AND_TABLE, registerLayouts
@@ -60,7 +61,8 @@ class RelativeLMCWidget(KernelMedWidget):
         self.ui.modelPath.nameFilters = [_("Models") + " (*.npz)"]
         self.ui.regionSelector.connect("currentNodeChanged(vtkMRMLNode*)", self.onRegionsChanged)
         self.ui.regionSelector.connect("nodeAdded(vtkMRMLNode*)", self.chooseRegions)
-        self.remember("regionSelector", "segmentSelector", "modelPath")
+        self.listSegments()
+        self.remember("regionSelector", "modelPath")
         self.form = self.addSettings(
             self.ui.caseOptions,
             FeatureSettings,
@@ -96,11 +98,7 @@ class RelativeLMCWidget(KernelMedWidget):
 
     def chosenCase(self) -> tuple[Any, Any, str | None]:
         """The volume, its regions, and one segment's ID or None for all."""
-        return (
-            self.inputNode(),
-            self.ui.regionSelector.currentNode(),
-            self.ui.segmentSelector.currentSegmentID() or None,
-        )
+        return self.inputNode(), self.ui.regionSelector.currentNode(), self.ui.segmentBox.currentData or None
 
     def featureSettings(self, ofThisImage: bool = True) -> FeatureSettings:
         return self.form.settings(**({} if ofThisImage else dict.fromkeys(_SPACINGS)))
@@ -162,13 +160,23 @@ class RelativeLMCWidget(KernelMedWidget):
             self.ui.regionSelector.setCurrentNode(outlinesOf(self.inputNode()))
 
     def onRegionsChanged(self, node: Any) -> None:
-        isSegmentation = node is not None and node.IsA("vtkMRMLSegmentationNode")
-        if self.ui.segmentSelector.currentNode() is not node:
-            self.ui.segmentSelector.setCurrentNode(node if isSegmentation else None)
-            self.ui.segmentSelector.setCurrentSegmentID("")
-        self.ui.segmentSelector.enabled = isSegmentation
+        self.removeObservers(self.listSegments)
+        self.ui.segmentBox.clear()
+        if node is not None and node.IsA("vtkMRMLSegmentationNode"):
+            segments = slicer.vtkSegmentation
+            for event in (segments.SegmentAdded, segments.SegmentRemoved, segments.SegmentModified):
+                self.addObserver(node, event, self.listSegments)
         if node is not None and not node.IsA("vtkMRMLVolumeNode"):
             node.SetDisplayVisibility(True)
+        self.listSegments()
+
+    def listSegments(self, *event: Any) -> None:
+        box, (_volume, node, chosen) = self.ui.segmentBox, self.chosenCase()
+        names = segmentNames(node) if node is not None and node.IsA("vtkMRMLSegmentationNode") else {}
+        box.clear()
+        for segmentId, name in {"": _("All"), **names}.items():
+            box.addItem(name, segmentId)
+        box.currentIndex, box.enabled = max(box.findData(chosen or ""), 0), bool(names)
 
     def openEditor(self) -> None:
         volume, segmentation, _segment = self.chosenCase()

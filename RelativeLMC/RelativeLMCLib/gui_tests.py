@@ -43,9 +43,11 @@ class RegionWidgetTests(KernelMedTest):
         sizes = np.array(self.column("features", "morph_size"), float)
         np.testing.assert_allclose(sizes, [mask.sum() * 0.4**2 for mask in masks], rtol=1e-5)
         self.assertEqual(slicer.app.layoutManager().layout, PICTURE_AND_TABLE)
-        self.ui.segmentSelector.setCurrentSegmentID(self.segmentIds()[1])
+        self.ui.segmentBox.currentText = "Lower lesion"
         self.press(self.ui.applyButton)
         self.assertEqual(self.column("features", "region"), ["Lower lesion"])
+        self.ui.regionSelector.currentNode().GetSegmentation().GetSegment(self.segmentIds()[1]).SetName("Cyst")
+        self.assertEqual(self.ui.segmentBox.currentText, "Cyst")
 
     def test_measuresABox(self) -> None:
         self.loadSample()
@@ -119,7 +121,7 @@ class RegionWidgetTests(KernelMedTest):
         self.loadSample()
         self.ui.cohortPath.currentPath = str(cohort)
         self.assertIn("needs a label", self.pressForError(self.ui.addButton))
-        self.ui.segmentSelector.setCurrentSegmentID(self.segmentIds()[0])
+        self.ui.segmentBox.currentText = "Upper lesion"
         self.ui.labelEdit.text, self.ui.patientEdit.text = "sharp", "007"
         self.press(self.ui.addButton)
         self.assertEqual([(case.label, case.group) for case in read_cohort(cohort).cases[20:]], [("sharp", "007")])

@@ -207,7 +207,8 @@ def sampleJob(preset: str = "bone") -> Job[Phantom, tuple[Any, Any]]:
 
     def apply(phantom: Phantom) -> tuple[Any, Any]:
         volume = addVolume(phantom.image, name)
-        segmentation = addSegmentation(phantom.mask, _styles(parts), f"{volume.GetName()} outlines")
+        styles = [LabelStyle(value, part, (255, 255, 255)) for value, part in enumerate(parts, start=1)]
+        segmentation = addSegmentation(phantom.mask, styles, f"{volume.GetName()} outlines")
         segmentation.SetNodeReferenceID(segmentation.GetReferenceImageGeometryReferenceRole(), volume.GetID())
         segmentation.GetDisplayNode().SetVisibility2DFill(False)
         return volume, segmentation
@@ -229,22 +230,19 @@ def _loaded(model: core.RegionModel | FilePath) -> core.RegionModel:
     return model if isinstance(model, core.RegionModel) else core.load_model(model)
 
 
-def _styles(names: Sequence[str]) -> list[LabelStyle]:
-    from kernelmed.report.pictures import class_colour
-
-    return [LabelStyle(index + 1, name, class_colour(index)) for index, name in enumerate(names)]
-
-
 def _writeRows(results: Results, role: str, title: str, rows: Sequence[Mapping[str, Any]]) -> Any:
     return results.table(role, title, list(rows[0]), [list(row.values()) for row in rows])
 
 
 def _writeClasses(results: Results, result: core.Classification) -> ClassifyOutput:
+    from kernelmed.report.pictures import class_colour
+
     labels = result.label_map()
     assert result.features is not None and labels is not None
     features = _writeRows(results, "features", "region features", result.features.row())
     table = _writeRows(results, "predictions", "predictions", result.row())
-    labelMap = results.labelMap("classes", "predicted classes", labels, _styles(result.classes))
+    styles = [LabelStyle(index + 1, name, class_colour(index)) for index, name in enumerate(result.classes)]
+    labelMap = results.labelMap("classes", "predicted classes", labels, styles)
     results.setRecord(record_of(result) | {"finding": "\n".join([*result.findings(), result.model.describe()])})
     results.keepOnly([features, table, labelMap])
     return ClassifyOutput(table, labelMap, result)

@@ -121,13 +121,11 @@ def extract_features(
         step = part(progress, number / len(outlines), (number + 1) / len(outlines))
         step(0, "Measuring the regions")
         try:
-            rows.append(measure_region(measured, frame, region, settings, step))
+            rows.append(measure_region(measured, frame, region, settings, step, notes))
         except RegionTooSmall as error:
             too_small.append(error)
             continue
         kept.append(region)
-        if measured.array.dtype.kind == "f" and not np.isfinite(measured.array[region.box][region.mask]).all():
-            notes.append(f"Pixels without a value (NaN) were left out of '{region.name}'.")
         if regions is not None and np.isnan(rows[-1].get("ring_stat_mean", 0)):
             notes.append(f"There is no room for a ring around '{region.name}', so its ring features are empty.")
     if not rows:

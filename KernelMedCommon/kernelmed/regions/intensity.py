@@ -5,6 +5,7 @@ import numpy as np
 from kernelmed.errors import InputError
 
 MAX_LEVELS = 255  # Levels are held in one byte, with 0 for "outside the region".
+_ROUNDING = 1e-9  # A value on a bin's edge belongs to the upper bin, however the arithmetic rounds.
 
 
 def intensity_features(samples: np.ndarray) -> dict[str, float]:
@@ -47,7 +48,7 @@ def discretise(samples: np.ndarray, bins: int, bin_width: float | None = None) -
     lowest, highest = float(samples.min()), float(samples.max())
     scaled = np.subtract(samples, lowest, dtype=np.float64)
     if bin_width:
-        bins = int((highest - lowest) / bin_width) + 1
+        bins = int((highest - lowest) / bin_width + _ROUNDING) + 1
         if bins > MAX_LEVELS:
             raise InputError(
                 "A bin width of {width} gives {count} grey levels; the limit is {limit}. Choose wider bins.",
@@ -57,9 +58,8 @@ def discretise(samples: np.ndarray, bins: int, bin_width: float | None = None) -
             )
         scaled /= bin_width
     elif highest > lowest:
-        # Multiplying first keeps whole numbers that lie on a bin's edge exactly on it.
-        scaled *= bins
-        scaled /= highest - lowest
+        scaled *= bins / (highest - lowest)
+    scaled += _ROUNDING
     levels = scaled.astype(np.uint8)
     levels -= levels == bins
     levels += 1

@@ -6,7 +6,7 @@ import numpy as np
 
 from kernelmed.errors import InputError
 from kernelmed.image import Image
-from kernelmed.progress import Progress, silent
+from kernelmed.progress import Progress
 from kernelmed.regions import cell
 from kernelmed.regions.bone import bone_features, ring_width
 from kernelmed.regions.patch import Patch, working_patch
@@ -15,7 +15,7 @@ from kernelmed.regions.region import MIN_PIXELS, Region, RegionTooSmall
 from kernelmed.regions.settings import FeatureSettings, ScaleSettings
 from kernelmed.regions.shape import shape_features
 
-RESOLUTION_MM = {2: 0.4, 3: 1.0}
+RESOLUTION_MM = {2: 0.5, 3: 1.0}
 LARGEST_SIDE = 64  # With unknown spacing, a region is reduced to the size of a square or cube of this many pixels.
 
 
@@ -67,22 +67,29 @@ class Frame:
 
 
 def measure_region(
-    image: Image, frame: Frame, region: Region, settings: FeatureSettings, progress: Progress = silent
+    image: Image, frame: Frame, region: Region, settings: FeatureSettings, progress: Progress, warnings: list[str]
 ) -> dict[str, float]:
     """The preset's features. The image must be grey for `bone`, and the region must have a nucleus for `cell`."""
-    masks = [frame.squeezed(mask) for mask in (region.mask, region.nucleus) if mask is not None and mask.size]
+    parts = (region.mask, region.nucleus) if settings.preset == "cell" else (region.mask,)
+    masks = [frame.squeezed(mask) for mask in parts if mask is not None and mask.size]
     _check_size(region.name, masks)
     pixel = _working_pixel(frame, region, settings)
-    if settings.preset == "cell":
-        patch = _patch(image, frame, region, masks, pixel, cell.MARGIN * pixel.max())
-        if not np.isfinite(patch.values).all():
-            raise InputError("The picture has NaN pixels in or beside {name}.", name=region.name)
+    patch, margin = _patch(image, frame, region, masks, pixel, settings)
+    if min(_part_sizes(patch.masks).values()) < MIN_PIXELS:
+        patch, margin = _patch(image, frame, region, masks, frame.spacing, settings)
+        _check_size(region.name, patch.masks)
+        warnings.append(
+            f"'{region.name}' is too small or thin for the working resolution of {pixel.min():.3g}, so it was measured "
+            "on the image's own pixels. Its texture may not compare with other regions'."
+        )
+    if image.array.dtype.kind == "f" and not np.isfinite(image.array[region.box][region.mask]).all():
+        warnings.append(f"Pixels without a value (NaN) were left out of '{region.name}'.")
+    if settings.preset == "bone":
+        features = shape_features(masks[0], frame.axes) | bone_features(patch, margin, settings, progress)
+    elif np.isfinite(patch.values).all():
         features = cell.cell_features(patch, frame.axes * (patch.spacing / frame.spacing)[:, None], settings)
     else:
-        size = region.pixel_count * abs(np.linalg.det(frame.axes))
-        width = ring_width(size, frame.dimensions, pixel, settings.ring_width)
-        patch = _patch(image, frame, region, masks[:1], pixel, width)
-        features = shape_features(masks[0], frame.axes) | bone_features(patch, width, settings, progress)
+        raise InputError("The picture has NaN pixels in or beside '{name}'.", name=region.name)
     return {name: float(value) for name, value in features.items()}
 
 
@@ -98,22 +105,19 @@ def _working_pixel(frame: Frame, region: Region, settings: FeatureSettings) -> n
 
 
 def _patch(
-    image: Image, frame: Frame, region: Region, masks: list[np.ndarray], pixel: np.ndarray, margin: float
-) -> Patch:
+    image: Image, frame: Frame, region: Region, masks: list[np.ndarray], pixel: np.ndarray, settings: FeatureSettings
+) -> tuple[Patch, float]:
+    """The region on its working grid, and the margin around it: for `bone`, the ring's width."""
+    if settings.preset == "cell":
+        margin = cell.MARGIN * float(pixel.max())
+    else:
+        size = region.pixel_count * abs(np.linalg.det(frame.axes))
+        margin = ring_width(size, frame.dimensions, pixel, settings.ring_width)
     box = tuple(region.box[axis] for axis in frame.kept)
     patch = working_patch(frame.squeezed(image.array), masks, box, frame.spacing, pixel, margin)
     if image.array.dtype.kind == "f" and not image.is_colour:
         patch = patch._replace(masks=[mask & np.isfinite(patch.values) for mask in patch.masks])
-    if (count := min(_part_sizes(patch.masks).values())) < MIN_PIXELS:
-        raise RegionTooSmall(
-            "{name} has only {count} pixels with a value at the working resolution of {pixel:g}; at least {least} are "
-            "needed. Outline more, or choose a finer resolution.",
-            name=region.name,
-            count=count,
-            pixel=pixel.min(),
-            least=MIN_PIXELS,
-        )
-    return patch
+    return patch, margin
 
 
 def _part_sizes(masks: list[np.ndarray]) -> dict[str, int]:

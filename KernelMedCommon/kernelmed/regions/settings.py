@@ -42,7 +42,7 @@ class FeatureSettings(ScaleSettings):
     resolution: float | None = setting(
         None,
         "The pixel size in mm at which texture is measured, or 0 for the image's own. "
-        "Default for bone: 0.4 in 2D and 1 in 3D; with unknown spacing, large regions are reduced to 64 pixels across.",
+        "Default for bone: 0.5 in 2D and 1 in 3D; with unknown spacing, large regions are reduced to 64 pixels across.",
         minimum=0,
     )
     bins: int = setting(32, "Grey levels for texture, spread over each region's range.", minimum=2, maximum=255)

@@ -29,7 +29,9 @@ from kernelmed.report import Report
 
 MODEL_FILE = "model.npz"
 # Our own size features, pyradiomics' and the plain names.
-_SIZE_NAMES = re.compile(r"(morph|nucleus|cell)_size|original_shape(2d)?_(voxelvolume|pixelsurface)|size|area|volume")
+_SIZE_NAMES = re.compile(
+    r"(morph|nucleus|cell)[ _]size|original_shape(2d)?_(voxelvolume|pixelsurface)|size|area|volume"
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,7 @@ from kernelmed.regions.settings import ColumnSettings, FeatureSettings
 from kernelmed.threads import core_count
 
 _FEWEST_PATIENTS = 3
+_FEATURES_THAT_IDENTIFY = 20  # Rows that agree in this many are one case, whatever their ids.
 _MOST_THREADS = 8  # Each holds an image.
 
 
@@ -69,12 +70,16 @@ def read_training_table(source: tables.TableSource, columns: ColumnSettings = Co
     groups = tables.patient_groups(table, columns, ids, warnings)
     taken = (columns.id, label, tables.group_column(table, columns), *columns.ignore)
     features = tables.feature_columns(table, taken, warnings)
+    values = np.column_stack(list(features.values()))
+    if len(features) >= _FEATURES_THAT_IDENTIFY and len(set(rows := [row.tobytes() for row in values])) < len(rows):
+        groups = tables.linked(groups or range(len(rows)), rows)
+        warnings.append(f"{len(rows) - len(set(rows))} rows repeat another row's features, and were kept in its fold.")
     return TrainingSet(
         ids or [str(row + 1) for row in range(len(table))],
         tables.filled(table, label),
         groups,
         list(features),
-        np.column_stack(list(features.values())),
+        values,
         tables.table_recipe(table),
         (columns,),
         warnings,

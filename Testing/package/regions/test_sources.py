@@ -1,0 +1,123 @@
+"""Regions from masks, LabelMe files and boxes."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.path import Path as Polygon
+from PIL import Image as Pillow
+
+from kernelmed.errors import InputError
+from kernelmed.image import Image
+from kernelmed.io.images import read_image
+from kernelmed.regions import read_regions
+from kernelmed.regions.boxes import pixel_box, world_box
+from kernelmed.regions.labelme import labelme_regions
+
+IMAGE = Image(np.zeros((1, 60, 80), np.uint8), np.diag([-1.0, -1, 1, 1]), spacing_known=False)
+WHOLE = np.s_[0:1, 0:60, 0:80]
+DISC = np.hypot(*np.ogrid[-30:30, -40:40]) < 20
+
+
+def shape(points, kind="polygon", label="lesion", group=None):
+    return {"label": label, "points": points, "shape_type": kind, "group_id": group}
+
+
+@given(st.integers(0, 10_000))
+def test_a_polygon_holds_the_pixel_centres_inside_it(seed):
+    random = np.random.default_rng(seed)
+    angles, radii = np.linspace(0, 2 * np.pi, 9, endpoint=False), random.uniform(5, 55, 9)
+    points = [40, 30] + radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+    (region,) = labelme_regions({"shapes": [shape(points.tolist())]}, IMAGE, [])
+    centres = np.indices((60, 80))[::-1].reshape(2, -1).T + 0.5
+    np.testing.assert_array_equal(region.within(WHOLE).ravel(), Polygon(points).contains_points(centres))
+
+
+def test_labelme_shapes_are_scaled_grouped_and_not_doubled_by_their_frames():
+    shapes = [
+        shape([[0, 0], [42, 42]], "rectangle"),
+        shape([[0, 0], [40, 0], [40, 40], [0, 40]]),
+        shape([[100, 0], [80, 20]], "rectangle", "pair", 1),
+        shape([[120, 0], [140, 20]], "rectangle", "pair", 1),
+        shape([[100, 80], [120, 80]], "circle", "round"),
+        shape([[5, 5]], "point"),
+    ]
+    warnings = []
+    regions = labelme_regions({"shapes": shapes, "imageWidth": 160, "imageHeight": 120}, IMAGE, warnings)
+    assert [(region.name, region.pixel_count) for region in regions] == [("lesion", 400), ("pair", 200), ("round", 316)]
+    assert "scaled" in warnings[0] and "point" in warnings[1]
+
+
+def test_btxrd_polygons_match_its_masks(data):
+    folder = data / "regions" / "btxrd256"
+    for name in ("IMG000002", "IMG000003"):
+        image = read_image(folder / "images" / f"{name}.png")
+        (drawn,), (mask,) = (
+            read_regions(folder / file, image) for file in (f"annotations/{name}.json", f"masks/{name}.png")
+        )
+        assert 2 * (drawn.within(mask.box) & mask.mask).sum() / (drawn.pixel_count + mask.pixel_count) > 0.98
+
+
+@pytest.mark.parametrize(
+    "text", ["", "[]", '{"shapes": [{"points": "x"}]}', '{"shapes": [{"points": [[0,0],[1,NaN],[2,2]]}]}']
+)
+def test_a_damaged_outline_file_is_named(tmp_path, text):
+    (tmp_path / "outline.json").write_text(text)
+    with pytest.raises(InputError, match="neither a LabelMe file"):
+        read_regions(tmp_path / "outline.json", IMAGE)
+
+
+@pytest.mark.parametrize("name", ["smoothed.png", "lossy.jpg", "colour.jpg"])
+def test_a_mask_with_soft_edges_is_one_region(tmp_path, name):
+    mask = Pillow.fromarray(DISC.astype(np.uint8) * 255)
+    if name == "smoothed.png":
+        mask = mask.resize((40, 30), Pillow.Resampling.BILINEAR).resize((80, 60), Pillow.Resampling.BILINEAR)
+    (mask.convert("RGB") if name == "colour.jpg" else mask).save(tmp_path / name)
+    (region,) = read_regions(tmp_path / name, IMAGE, warnings := [])
+    assert region.pixel_count == pytest.approx(DISC.sum(), rel=0.02) and "soft edges" in warnings[0]
+
+
+def test_values_and_colours_are_regions(tmp_path):
+    labels = DISC * np.digitize(np.arange(80), [0, 35, 45])
+    Pillow.fromarray(np.uint8([0, 85, 170, 255])[labels]).save(tmp_path / "grey.png")
+    Pillow.fromarray(np.uint8([[0, 0, 0], [0, 0, 9], [0, 128, 0], [128, 0, 0]])[labels]).save(tmp_path / "colour.png")
+    for name, names in (("grey.png", ["85", "170", "255"]), ("colour.png", ["#000009", "#008000", "#800000"])):
+        regions = read_regions(tmp_path / name, IMAGE)
+        assert [region.name for region in regions] == names
+        assert [region.pixel_count for region in regions] == np.bincount(labels.ravel())[1:].tolist()
+
+
+def test_an_image_given_as_the_mask_is_refused(tmp_path):
+    Pillow.fromarray(np.random.default_rng(0).integers(0, 256, (60, 80), np.uint8)).save(tmp_path / "image.png")
+    with pytest.raises(InputError, match="swapped"):
+        read_regions(tmp_path / "image.png", IMAGE)
+
+
+def test_pixel_boxes():
+    assert pixel_box("10, 20, 30, 5", IMAGE, []).box == np.s_[0:1, 20:25, 10:40]
+    assert pixel_box("70 50 30 30", IMAGE, warnings := []).pixel_count == 100 and "outside" in warnings[0]
+    for text, message in (("1 2 3", "left,top"), ("90 0 5 5", "outside the image")):
+        with pytest.raises(InputError, match=message):
+            pixel_box(text, IMAGE, [])
+
+
+def test_a_turned_box_in_a_volume_and_its_markups_file(tmp_path):
+    volume = Image(np.zeros((50, 80, 80), np.uint8), np.diag([0.5, 0.5, 0.8, 1]))
+    turn = np.array([[0.8, -0.6, 0], [0.6, 0.8, 0], [0, 0, 1]])
+    centre, size = np.array([20.1, 19.9, 20.3]), np.array([24, 8, 16])
+    region = world_box("box", volume, centre, (turn * size).T, [])
+    inside = (np.abs((volume.to_world(np.moveaxis(np.indices(volume.shape), 0, -1)) - centre) @ turn) < size / 2).all(
+        -1
+    )
+    assert np.count_nonzero(region.within(np.s_[0:50, 0:80, 0:80]) != inside) < 0.005 * inside.sum()
+    lps = np.diag([-1, -1, 1])
+    roi = {
+        "type": "ROI",
+        "center": (lps @ centre).tolist(),
+        "orientation": (lps @ turn).ravel().tolist(),
+        "size": size.tolist(),
+    }
+    (tmp_path / "box.mrk.json").write_text(json.dumps({"markups": [roi]}))
+    np.testing.assert_array_equal(read_regions(tmp_path / "box.mrk.json", volume)[0].mask, region.mask)
