@@ -238,7 +238,7 @@ def _summaryOf(record: dict[str, Any]) -> list[str]:
         )
     lines.append(_("Intracranial volume: {volume:.0f} mL").format(volume=record["intracranial_ml"]))
     if record["registration_score"]:
-        lines.append(_("Fit of the atlas: {score:.2f} (usually above 0.6)").format(score=record["registration_score"]))
+        lines.append(_("Fit of the atlas: {score:.2f} (usually above 0.7)").format(score=record["registration_score"]))
     if record["pet_score"]:
         lines.append(
             _("Fit of the {tracer} PET: {score:.2f} (usually above 0.8)").format(

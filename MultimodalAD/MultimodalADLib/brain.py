@@ -90,7 +90,7 @@ def paint(segmentation: Any, values: Sequence[float | None], limit: float) -> No
             painted = value != 0 and math.isfinite(value)
             colour = [channel / 255 for channel in diverging_colour(value, limit)] if painted else _UNPAINTED
             display.SetSegmentOverrideColor(segmentId, *colour)
-            display.SetSegmentOpacity2DFill(segmentId, float(painted))
+            display.SetSegmentOpacity2DFill(segmentId, min(3 * abs(value) / limit, 1.0) if painted else 0.0)
             # Weak regions are faint in 3D, so that a deep one such as the hippocampus shows through the cortex.
             display.SetSegmentOpacity3D(segmentId, 1.0 if painted and abs(value) > limit / 3 else 0.12)
 

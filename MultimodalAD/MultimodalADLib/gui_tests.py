@@ -95,10 +95,13 @@ class WidgetTests(KernelMedTest):
         self.loadSample()
         self.press(self.ui.applyButton)
         segments = self.widget.results().find("regions").GetSegmentation()
+        logic = slicer.modules.terminologies.logic()
         for segmentId in segments.GetSegmentIDs():
             entry, text = slicer.vtkSlicerTerminologyEntry(), segments.GetSegment(segmentId).GetTerminology()
-            self.assertTrue(slicer.modules.terminologies.logic().DeserializeTerminologyEntry(text, entry))
-            self.assertTrue(entry.GetTypeObject().GetSlicerLabel() or entry.GetTypeModifierObject().GetSlicerLabel())
+            self.assertTrue(logic.DeserializeTerminologyEntry(text, entry))
+            parts = (entry.GetCategoryObject(), entry.GetTypeObject(), entry.GetTypeModifierObject())
+            codes = [text or "" for each in parts for text in (each.GetCodingSchemeDesignator(), each.GetCodeValue())]
+            self.assertIn(entry.GetTerminologyContextName(), logic.FindTerminologyNames(*codes, []))
 
     def test_aFailedRegistrationGivesAMessageAndNoResult(self) -> None:
         self.loadSample().SetIJKToRASDirections(np.diag([1.0, -1.0, -1.0]).tolist())

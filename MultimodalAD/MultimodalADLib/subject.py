@@ -138,4 +138,6 @@ def _styleUptake(suvr: Any, features: Features) -> None:
     display, brightest = suvr.GetDisplayNode(), window_of(features.pet.image.array)[1] if features.pet else 1.0
     display.SetAndObserveColorNodeID("vtkMRMLPETProceduralColorNodePET-Heat")
     display.AutoWindowLevelOff()
-    display.SetWindowLevelMinMax(0, 1.3 * brightest)
+    display.SetWindowLevelMinMax(0, 1.6 * brightest)
+    display.SetThreshold(0.15 * brightest, 1e6)
+    display.ApplyThresholdOn()

@@ -14,4 +14,4 @@ def writeRows(results: Results, role: str, title: str, rows: Sequence[Mapping[st
 
 
 def _rounded(cell: Any) -> Any:
-    return float(f"{cell:.4g}") if isinstance(cell, float) else cell
+    return float(f"{cell:.4g}") + 0.0 if isinstance(cell, float) else cell

@@ -168,6 +168,7 @@ def _writeCurves(results: Results, training: Training) -> tuple[Any, list[Any]]:
     nodes = []
     with results.writing("chart", "vtkMRMLPlotChartNode", f"{MODULE} ROC curves") as chart:
         chart.RemoveAllPlotSeriesNodeIDs()
+        chart.SetLegendFontSize(11)
         chart.SetXAxisTitle("1 - specificity")
         chart.SetYAxisTitle("Sensitivity")
         methods = [name for name in training.evaluation.summary() if name != "majority"]

@@ -72,7 +72,7 @@ def test_own_segments_and_label_maps_skip_registration(logic, scene):
     ):
         output = logic.extractFeatures(t1, atlas=given, regions=regions)
         assert output.features.registration is None
-        assert cellsOf(output.table)[1][0][0] == name
+        assert name in [row[0] for row in cellsOf(output.table)[1]]
         np.testing.assert_allclose(output.features.volume_ml, volumes)
 
 

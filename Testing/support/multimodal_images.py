@@ -23,7 +23,7 @@ def cerebra(data, template=STRIPPED_TEMPLATE):
     return Atlas.from_images(read_image(folder / template), labels, names)
 
 
-def dice_against_freesurfer(data, labels):
+def dice_against_freesurfer(data, labels, truth=None):
     """Mean Dice of CerebrA labels on subject1, by the atlas's own mapping to FreeSurfer's numbers."""
     table = read_table(data / "ad" / "atlas" / "CerebrA_dseg.tsv")
     lookup = np.zeros(103, int)
@@ -32,7 +32,7 @@ def dice_against_freesurfer(data, labels):
     ):
         left = right - 1000 if right > 2000 else _LEFT_OF.get(int(right), 0)
         lookup[int(label)] = left if side == "L" else right
-    truth = read_image(data / "ad" / "t1" / "subject1_aparc+aseg.nii.gz").resampled_to(labels, order=0).array
+    truth = (truth or truth_of_subject1(data)[0]).resampled_to(labels, order=0).array
     either = (truth > 0) | (labels.array > 0)
     ours, theirs = lookup[labels.array[either].astype(int)], truth[either].astype(int)
     sizes = np.bincount(ours, minlength=3000) + np.bincount(theirs, minlength=3000)

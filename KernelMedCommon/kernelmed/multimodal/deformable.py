@@ -1,4 +1,4 @@
-"""Deformable registration: symmetric demons on local contrast, with any fold smoothed away."""
+"""Symmetric demons on the fluid spaces and then on local contrast, with any fold smoothed away."""
 
 import itertools
 
@@ -6,32 +6,81 @@ import numpy as np
 import SimpleITK as sitk
 
 from kernelmed.multimodal.working import SPACING_MM, like, local_contrast, shrunk
-from kernelmed.progress import Progress, silent
+from kernelmed.progress import Progress, part, silent
 
-_LEVELS = ((4, 40), (2, 40), (1, 10), (1, 10))  # shrink factor, iterations
-_FIELD_SIGMA_VOXELS = 1.1
+_FLUID_ROUNDS = 4
+_FLUID_RANGE = (0.3, 0.55)  # from CSF to below grey matter, as shares of white matter's intensity
+_LEVELS = ((4, 30), (2, 40), (1, 10), (1, 10))  # shrink factor, iterations
 _SMALLEST_JACOBIAN = 0.05
 _UNFOLDING_ROUNDS = 100
 _ROUNDS_PER_REACH = 10
+_MESSAGE = "Deforming the template"
 
 
 def deform(fixed: sitk.Image, moving: sitk.Image, progress: Progress = silent) -> sitk.Image:
     """The displacements that take points of `fixed` to `moving`, both on one working grid."""
-    demons = sitk.FastSymmetricForcesDemonsRegistrationFilter()
-    demons.SetStandardDeviations(_FIELD_SIGMA_VOXELS)
-    demons.SetMaximumRMSError(0.0)
-    pyramid = {factor: [local_contrast(shrunk(image, factor)) for image in (fixed, moving)] for factor in dict(_LEVELS)}
-    field = sitk.Image(fixed.GetSize(), sitk.sitkVectorFloat64)
-    field.CopyInformation(fixed)
-    for level, (factor, iterations) in enumerate(_LEVELS):
-        progress(level / (len(_LEVELS) + 1), "Deforming the template")
-        target, source = pyramid[factor]
-        demons.SetNumberOfIterations(iterations)
-        start = sitk.Resample(field, target, useNearestNeighborExtrapolator=True)
-        field = demons.Execute(target, source, start)
-    progress(len(_LEVELS) / (len(_LEVELS) + 1), "Deforming the template")
+    large = _on_grid(_match_fluid(fixed, moving, part(progress, 0.0, 0.25)), fixed)
+    fine = _match_detail(fixed, _warped(moving, large), part(progress, 0.25, 0.85))
+    progress(0.85, _MESSAGE)
+    field = _composed(fine, large)
     in_voxels = sitk.GetArrayViewFromImage(field)[..., ::-1] / SPACING_MM
     return like(field, np.ascontiguousarray(unfolded(in_voxels)[..., ::-1]) * SPACING_MM)
+
+
+def _match_fluid(fixed: sitk.Image, moving: sitk.Image, progress: Progress) -> sitk.Image:
+    """Match the ventricles, which atrophy can make several times the template's size.
+
+    One smooth field cannot stretch that far, so several are composed.
+    """
+    array = sitk.GetArrayViewFromImage(fixed)
+    low, high = np.multiply(_FLUID_RANGE, np.percentile(array[array > 0], 85)).tolist()
+    matched = sitk.HistogramMatching(moving, fixed, 128, 3, True)
+    target, source = (shrunk(sitk.Clamp(each, sitk.sitkFloat32, low, high), 2) for each in (fixed, matched))
+    demons, field = _demons(sigma_voxels=2.0), _no_displacement(target)
+    demons.SetNumberOfIterations(12)
+    for number in range(_FLUID_ROUNDS):
+        progress(number / _FLUID_ROUNDS, _MESSAGE)
+        field = _composed(demons.Execute(target, _warped(source, field)), field)
+    return field
+
+
+def _match_detail(fixed: sitk.Image, moving: sitk.Image, progress: Progress) -> sitk.Image:
+    demons, field = _demons(sigma_voxels=1.1), _no_displacement(fixed)
+    pyramid = {
+        factor: [local_contrast(shrunk(each, factor), 1.25) for each in (fixed, moving)] for factor in dict(_LEVELS)
+    }
+    for level, (factor, iterations) in enumerate(_LEVELS):
+        progress(level / len(_LEVELS), _MESSAGE)
+        target, source = pyramid[factor]
+        demons.SetNumberOfIterations(iterations)
+        field = demons.Execute(target, source, _on_grid(field, target))
+    return field
+
+
+def _demons(sigma_voxels: float) -> sitk.FastSymmetricForcesDemonsRegistrationFilter:
+    demons = sitk.FastSymmetricForcesDemonsRegistrationFilter()
+    demons.SetStandardDeviations(sigma_voxels)
+    demons.SetMaximumUpdateStepLength(1.0)
+    demons.SetMaximumRMSError(0.0)
+    return demons
+
+
+def _no_displacement(grid: sitk.Image) -> sitk.Image:
+    return like(grid, np.zeros((*grid.GetSize()[::-1], 3)))
+
+
+def _on_grid(field: sitk.Image, grid: sitk.Image) -> sitk.Image:
+    return sitk.Resample(field, grid, useNearestNeighborExtrapolator=True)
+
+
+def _warped(image: sitk.Image, field: sitk.Image) -> sitk.Image:
+    # The transform takes over the image that it is given, hence the copy.
+    transform = sitk.DisplacementFieldTransform(sitk.Image(field))
+    return sitk.Resample(image, field, transform, useNearestNeighborExtrapolator=True)
+
+
+def _composed(first: sitk.Image, second: sitk.Image) -> sitk.Image:
+    return first + _warped(second, first)
 
 
 def smallest_jacobian(field: sitk.Image) -> float:

@@ -74,12 +74,15 @@ class Features:
         return row
 
     def table(self) -> dict[str, list[Any]]:
-        """The columns of regions.csv, which has a row for each region."""
+        """The columns of regions.csv, which has a row for each region, in order of name, the two sides together."""
         numbers = {"volume_ml": self.volume_ml, "grey_ml": self.grey_ml, "grey_percent": self.grey_percent}
         if self.pet:
             numbers["suvr"] = self.pet.suvr
         named: dict[str, list[Any]] = {"region": list(self.regions.names), "label": list(self.regions.values)}
-        return named | {name: array.tolist() for name, array in numbers.items()}
+        named |= {name: array.tolist() for name, array in numbers.items()}
+        keys = [(name.removeprefix("Left ").removeprefix("Right ").casefold(), name) for name in self.regions.names]
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        return {name: [cells[row] for row in order] for name, cells in named.items()}
 
     def describe(self) -> str:
         measured = f"Grey matter and {self.pet.tracer} uptake" if self.pet else "Grey matter"
@@ -118,7 +121,7 @@ class Features:
             page.picture(picture, caption)
         facts: dict[str, Any] = {"Intracranial volume (mL)": self.intracranial_ml, "Atlas": self.regions.source}
         if self.registration:
-            facts["Fit of the template (0 to 1; usually above 0.6)"] = f"{self.registration.score:.2f}"
+            facts["Fit of the template (0 to 1; usually above 0.7)"] = f"{self.registration.score:.2f}"
         if self.pet:
             facts |= {
                 "Fit of the PET (0 to 1; usually above 0.8)": f"{self.pet.registration.score:.2f}",

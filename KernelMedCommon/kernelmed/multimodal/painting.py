@@ -56,7 +56,7 @@ def values_by_region(regions: Parcellation, values: Mapping[str, float]) -> np.n
 
 
 def values_picture(t1: Image, regions: Parcellation, values: np.ndarray, limit: float) -> Pillow.Image:
-    """Each region in the colour of its value. Those with zero or NaN stay clear."""
+    """Each region in the colour of its value. Those near zero, or NaN, stay clear."""
     return _painted(t1, regions, values, limit, {f"{value:+.2g}": value for value in np.linspace(-limit, limit, 5)})
 
 
@@ -69,7 +69,7 @@ def selection_picture(template: Image, regions: Parcellation, shares: np.ndarray
 def _painted(
     t1: Image, regions: Parcellation, values: np.ndarray, limit: float, legend: Mapping[str, float]
 ) -> Pillow.Image:
-    colours = {int(at) + 1: diverging_colour(values[at], limit) for at in np.flatnonzero(np.nan_to_num(values))}
+    colours = {int(at) + 1: diverging_colour(values[at], limit) for at in np.flatnonzero(np.abs(values) > limit / 20)}
     scan, index, point = _view(t1, regions)
     higher = point + np.array([18.0, -35.0, 42.0])  # near the precuneus, where the first cuts do not reach
     views = [three_views(scan, index, colours, each, opacity=0.8, height=260) for each in (point, higher)]

@@ -67,10 +67,9 @@ def make_cohort(patient: Features, subjects: int = 40) -> Table:
     made_with = {header: text for header, text in row.items() if columns.split_column(header)[0] == columns.PROVENANCE}
     rows = []
     for number in range(subjects):
-        severity = random.normal(0.8 * (number % 2), 0.25)
         cells: dict[str, object] = {"id": f"synthetic-{number + 1:02}", "label": ("NC", "AD")[number % 2]}
         for modality in (name for name in losses if name in patient.values()):
-            endings, loss = losses[modality]
+            (endings, loss), severity = losses[modality], random.normal(0.75 * (number % 2), 0.3)
             for name in names:
                 change = (1 - loss * severity) / (1 - loss) if name.endswith(endings) else 1.0
                 header = columns.column(modality, name)

@@ -11,9 +11,9 @@ from kernelmed.multimodal import working
 from kernelmed.multimodal.deformable import deform, smallest_jacobian
 from kernelmed.progress import Progress, part, silent
 
-# Good registrations of real heads scored 0.66 to 0.75; turned heads, T2 and PET images 0.32 at most.
-_LOWEST_SCORE = 0.45
-_DOUBTFUL_SCORE = 0.56
+# Good registrations of real heads scored 0.73 to 0.83; turned heads, T2 and PET images 0.48 at most.
+_LOWEST_SCORE = 0.57
+_DOUBTFUL_SCORE = 0.66
 _LOWEST_OVERLAP = 0.8
 _LARGEST_DISTORTION = 1.5
 _SIZE_RANGE = (0.6, 1.5)
@@ -46,9 +46,11 @@ def register_to_template(brain: Image, template: Image, progress: Progress = sil
     stretches = np.linalg.svd(np.reshape(affine.GetMatrix(), (3, 3)), compute_uv=False)
     if overlap < _LOWEST_OVERLAP or stretches[0] > _LARGEST_DISTORTION * stretches[-1]:
         raise InputError(
-            "Registration to the template failed: the brain has another shape (overlap {overlap}). "
+            "Registration to the template failed: the brain has another shape (overlap {overlap}, "
+            "stretch {stretch}). "
             "Check that the scan covers the whole brain, and its orientation and voxel size.",
             overlap=f"{overlap:.2f}",
+            stretch=f"{stretches[0] / stretches[-1]:.2f}",
         )
     field = deform(fixed, moving, part(progress, 0.25, 0.9))
     progress(0.9, "Checking the registration")
@@ -56,7 +58,7 @@ def register_to_template(brain: Image, template: Image, progress: Progress = sil
     transform = sitk.CompositeTransform([affine, sitk.DisplacementFieldTransform(field)])
     warped = sitk.Resample(source, fixed, transform)
     core = sitk.GetArrayFromImage(sitk.BinaryErode(_filled(fixed), [2] * 3)) > 0
-    first, second = (sitk.GetArrayFromImage(working.local_contrast(x)) for x in (fixed, warped))
+    first, second = (sitk.GetArrayFromImage(working.local_contrast(each, 1.75)) for each in (fixed, warped))
     score = working.correlation(first[core], second[core])
     if score < _LOWEST_SCORE or jacobian <= 0:
         raise InputError(

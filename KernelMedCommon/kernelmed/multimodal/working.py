@@ -62,7 +62,7 @@ def like(reference: sitk.Image, array: np.ndarray) -> sitk.Image:
     return image
 
 
-def local_contrast(image: sitk.Image, sigma_voxels: float = 1.75) -> sitk.Image:
+def local_contrast(image: sitk.Image, sigma_voxels: float) -> sitk.Image:
     """Each voxel against its neighbourhood's mean and spread, which no scanner's shading alters."""
     array = sitk.GetArrayFromImage(image)
     detail = array - ndimage.gaussian_filter(array, sigma_voxels, truncate=3)
