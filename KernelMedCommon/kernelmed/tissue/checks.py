@@ -7,15 +7,15 @@ from kernelmed.tissue.morphology import envelope, local_mean
 from kernelmed.tissue.survey import Survey
 from kernelmed.tissue.volumes import TISSUES, class_title
 
-BRAIN_ML = (400.0, 2600.0)  # from most of a small child's brain to one stretched to a template
+BRAIN_ML = (500.0, 2600.0)  # from most of a small child's brain to one stretched to a template
 WIDEST_BRAIN_MM = 260.0
 FIELD_OF_VIEW_MM = (40.0, 1000.0)
 # The shares of CSF, grey and white matter that a whole brain can have, severe atrophy included.
 WHOLE_BRAIN_SHARES = ((0.02, 0.5), (0.2, 0.7), (0.12, 0.65))
 ANY_REGION_SHARES = ((0.005, 0.9),) * 3
 THICKEST_WHITE_MM = 20.0  # twice its volume over its surface: 4 to 8 mm in brains, which are folded
-LEAST_SOLID = {"extracted": 0.96, "stripped": 0.8}  # the region's share of its envelope
-LEAST_SHARPNESS = 0.055  # loss of correlation in a millimetre: 0.08 to 0.2 in MRI, up to 0.05 in PET
+LEAST_SOLID = {"extracted": 0.98, "stripped": 0.8}  # the region's share of its envelope
+LEAST_SHARPNESS = 0.065  # loss of correlation in a millimetre: 0.09 to 0.2 in MRI, 0.04 to 0.06 in PET
 CUT_SECTION_MM2 = 1500.0  # more than the brain stem with its CSF
 
 

@@ -116,7 +116,7 @@ def _guesses(samples: np.ndarray, weights: np.ndarray, classes: int) -> list[np.
     while len(spread) < classes:
         gaps = squared_distances(samples[spread], samples).min(axis=0)
         spread.append(int((gaps * weights).argmax()))
-    picks = [by_share, spread] if len(set(by_share)) == classes else [spread]
+    picks = [by_share.tolist(), spread] if len(set(by_share)) == classes else [spread]
     return [samples[pick] for pick in picks]
 
 

@@ -39,7 +39,7 @@ def leading_channel(arrays: list[np.ndarray], survey: Survey, stated: str) -> tu
     evidence = [white_matter_brightness(array, survey) for array in arrays]
     if stated != "auto":
         sign = 1 if stated == "t1" else -1
-        if stated != "pd" and sign * evidence[0] < -1.5 * CLEAR:  # PD is too faint to be judged here
+        if stated != "pd" and sign * evidence[0] <= -CLEAR:  # PD is too faint to be judged here
             raise InputError(
                 "The contrast is set to {stated}, but the image looks {seen}-weighted, so the tissues would get "
                 "the wrong names. Set the contrast to auto, or choose plain clustering.",

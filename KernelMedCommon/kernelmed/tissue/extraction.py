@@ -36,7 +36,7 @@ from kernelmed.tissue.morphology import (
 from kernelmed.tissue.survey import Survey
 from kernelmed.tissue.walker import reach_probability
 
-REACH_MM = 40.0  # no brain tissue lies further from the white-matter core
+REACH_MM = 60.0  # no brain lies further from the core, even a cerebellum that it does not enter
 BRANCH_MM = 40.0
 SCALP_MM = 16.0  # the skull's dark layer begins within this depth
 FACES = ndimage.generate_binary_structure(3, 1)
@@ -57,7 +57,7 @@ def find_brains(array: np.ndarray, spacing: np.ndarray, progress: Progress = sil
     solid = ndimage.uniform_filter(np.minimum(coarse, 0.4 * typical), 3) > 0.15 * typical
     head = bounding_box(_present(solid), 2)
     image, untried = coarse[head], solid[head]
-    depth = distance_to(~envelope(untried), REACH_MM)
+    depth = distance_to(~envelope(untried), 40)
     while True:
         progress(0.2, MESSAGE)
         core = _white_matter_core(image, untried, depth)
@@ -163,9 +163,10 @@ def _inside_skull(relative: np.ndarray, core: np.ndarray, depth: np.ndarray) -> 
     )
     basin = sitk.GetArrayFromImage(basins) == 2
 
-    # Anything as bright as grey matter conducts fully, and bone almost not at all.
+    # Anything as bright as grey matter conducts fully, bone hardly, and air not at all.
     free = (markers == 0) & (eroded > 0.15)
-    chance = reach_probability(np.where(free, np.minimum(eroded, 0.7) ** 8, markers > 0), free, basin)
+    conductance = np.where(free, np.minimum(eroded, 0.7) ** 8, (markers > 0) & (depth > 0))
+    chance = reach_probability(conductance, free, basin)
     # Through a thick skull it is the brain's basin that spills; through a thin one, the scalp's too.
     return touching(chance > 0.4 if thin_skull else basin & (chance > 0.5), core)
 
@@ -202,9 +203,9 @@ def _brain_in_cranium(image: np.ndarray, core: np.ndarray, cranium: np.ndarray) 
     brain = closed & dilate(main_part(_present(erode(closed, 9))), 14)  # the spinal cord is thinner
 
     # CSF is what lies next to the brain and is darker than tissue, but brighter than bone.
-    fluid = erode(brain, 8) & ~tissue
+    fluid = erode(brain, 8) & (image < (dark + grey) / 2)
     csf = np.quantile(image[fluid], 0.25) if fluid.any() else dark
-    wet = cranium & ~tissue & (image > 0.75 * csf)
+    wet = cranium & ~tissue & (image > 0.85 * csf)
     for _ in range(2):
         brain |= dilate(brain, CELL_MM) & wet
     return fill_holes(brain)

@@ -29,7 +29,7 @@ def _resize_weights(old: int, new: int) -> np.ndarray:
 
 def bounding_box(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
     """The box around a mask that is not empty."""
-    plane = mask.any(axis=0)
+    plane = np.asarray(mask.any(axis=0))
     present = map(np.flatnonzero, (mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)))
     return tuple(
         slice(max(int(indices[0]) - margin, 0), min(int(indices[-1]) + 1 + margin, size))

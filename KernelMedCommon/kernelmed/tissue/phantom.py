@@ -8,7 +8,7 @@ from kernelmed.image import Image
 
 FIELD_OF_VIEW_MM = np.array([176.0, 212.0, 196.0])  # right, anterior, superior
 BRAIN_RADII_MM = (64.0, 81.0, 60.0)
-CORTEX_MM = 3.2
+CORTEX_MM = 3.8
 SULCUS_DEPTH_MM = 19.0
 # Muscle and skin, fat, bone, CSF, grey matter, white matter.
 _SIGNALS = {
@@ -43,7 +43,7 @@ def head_phantom(
     sizes = np.round(FIELD_OF_VIEW_MM / steps).astype(int)
     affine = np.diag([*steps, 1.0])
     affine[:3, 3] = -steps * (sizes - 1) / 2 - (0, 0, 14)
-    x, y, z = (np.float32(affine[axis, 3] + steps[axis] * np.arange(sizes[axis])) for axis in range(3))
+    x, y, z = ((affine[axis, 3] + steps[axis] * np.arange(sizes[axis])).astype(np.float32) for axis in range(3))
     point = x[None, None, :], y[None, :, None], z[:, None, None]
 
     depths = _anatomy(point, np.random.default_rng(seed))
@@ -79,7 +79,7 @@ def _anatomy(point: Point, random: np.random.Generator) -> list[np.ndarray]:
     fat = np.minimum(head - 2, 6.5 - head)
 
     gap = np.minimum(_distance_to_sulci(point, random), np.abs(x) + np.maximum(18 - z, 0))
-    below_pia = np.minimum(cerebrum, gap + np.maximum(cerebrum - SULCUS_DEPTH_MM, 0) - 0.6)
+    below_pia = np.minimum(cerebrum, gap + np.maximum(cerebrum - SULCUS_DEPTH_MM, 0) - 1.0)
     ventricles = _ellipsoid(mirrored, (10, 2, 10), (7, 32, 9))
     nuclei = _ellipsoid(mirrored, (21, 2, -8), (10, 19, 10))
     grey = np.minimum(np.maximum(below_pia, stem), -ventricles)
@@ -91,7 +91,7 @@ def _distance_to_sulci(point: Point, random: np.random.Generator) -> np.ndarray:
     """Sulci are where a sum of random waves over the directions from the centre is zero."""
     radius = np.sqrt(sum(np.square(axis) for axis in point)) + 1e-3
     direction = [axis / radius for axis in point]
-    waves, frequency = 16, 14.0
+    waves, frequency = 16, 12.0
     total = np.zeros_like(radius)
     for heading, phase in zip(random.normal(size=(waves, 3)), random.uniform(0, 2 * np.pi, waves), strict=True):
         along = (frequency * heading / np.linalg.norm(heading)).tolist()
