@@ -60,6 +60,14 @@ class RegionWidgetTests(KernelMedTest):
         self.press(self.ui.applyButton)
         self.assertAlmostEqual(float(self.column("features", "morph_size")[0]), 20 * 10)
 
+    def test_measuresALabelMapInAVolume(self) -> None:
+        volume = slicer.util.addVolumeFromArray(np.random.default_rng(0).normal(size=(30, 30, 30)))
+        self.ui.inputSelector.setCurrentNode(volume)
+        labels = np.pad(np.full((10, 10, 10), 3, np.uint8), 10)
+        slicer.util.addVolumeFromArray(labels, nodeClassName="vtkMRMLLabelMapVolumeNode")
+        self.press(self.ui.applyButton)
+        self.assertEqual([self.column("features", name) for name in ("region", "morph_size")], [["3"], ["1000"]])
+
     def test_measuresACell(self) -> None:
         preset = self.widget.form.controls["preset"]
         preset.currentIndex = preset.findData("cell")

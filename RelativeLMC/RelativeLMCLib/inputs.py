@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import slicer
@@ -12,14 +12,17 @@ import slicer
 from kernelmed.errors import InputError
 from kernelmed.image import Image
 from kernelmed.io.masks import align_mask, resample_mask
+from kernelmed.io.output import Result, record_of
 from kernelmed.regions import ScaleSettings
 from kernelmed.regions.boxes import world_box
 from kernelmed.regions.region import Region
 from KernelMedLib.nodes import findSegment, imageFromSegment, imageFromVolume, linearToWorld, segmentNames
-from KernelMedLib.results import isResult
+from KernelMedLib.results import Results, isResult
 
 Scale = TypeVar("Scale", bound=ScaleSettings)
 
+MODULE = "RelativeLMC"
+_SPACING_KEY = "file_spacing"
 _SPACING_TAGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
 
 
@@ -58,22 +61,42 @@ def _segmentRegion(segmentation: Any, segmentId: str, name: str, image: Image, w
     return Region.from_mask(name, resample_mask(mask, around, warnings).array, origin=tuple(low.tolist()))
 
 
-def withTrueSpacing(volume: Any, settings: Scale) -> Scale:
-    """The settings, with a radiograph's spacing as its DICOM tags give it: Slicer's loader often gives another.
+class Case(Generic[Scale]):
+    """A volume and its regions, copied out of the scene, with the spacing that its file really gives.
 
-    A spacing that the user has stated, here or in the Volumes module, stands.
+    Slicer's loader often gives a radiograph 1 mm, and takes a picture's spacing from its dpi. A saved scene keeps that
+    spacing but not the file, so what the file said is kept in the record of the results.
     """
-    if settings.spacing or settings.ignore_spacing or (header := _radiographHeader(volume)) is None:
-        return settings
+
+    def __init__(self, volume: Any, regions: Any, segment: str | None, settings: Scale) -> None:
+        image = imageFromVolume(volume)
+        self.results = Results(MODULE, volume, inputs=[regions])
+        self._spacing = _trueSpacing(volume, image.spacing_known, self.results.record().get(_SPACING_KEY))
+        self.image = replace(image, spacing_known=self._spacing["known"])
+        self.warnings: list[str] = []
+        self.regions = regionsOf(regions, self.image, segment, self.warnings)
+        self.settings = settings
+        if self._spacing["tags"] and not settings.spacing:
+            rows, columns = self._spacing["tags"]
+            self.settings = replace(settings, spacing=columns, row_spacing=None if rows == columns else rows)
+
+    def keepRecord(self, result: Result, finding: str) -> None:
+        self.results.setRecord(record_of(result) | {"finding": finding, _SPACING_KEY: self._spacing})
+
+
+def _trueSpacing(volume: Any, known: bool, earlier: dict[str, Any] | None) -> dict[str, Any]:
+    """A spacing that the user has set in the Volumes module stands."""
     from kernelmed.io.dicom_headers import pixel_spacing
 
     loaded = sorted(volume.GetSpacing()[:2])
-    possible = [np.ones(2), *(np.ravel(header.get(keyword) or 0).astype(float)[:2] for keyword in _SPACING_TAGS)]
-    if not any(np.allclose(loaded, np.sort(each), rtol=1e-4) for each in possible):
-        return settings
-    if (tagged := pixel_spacing(header)) is None:
-        return settings if np.allclose(loaded, 1) else replace(settings, ignore_spacing=True)
-    return replace(settings, spacing=tagged[1], row_spacing=None if tagged[0] == tagged[1] else tagged[0])
+    if (header := _radiographHeader(volume)) is not None:
+        possible = [np.ones(2), *(np.ravel(header.get(keyword) or 0).astype(float)[:2] for keyword in _SPACING_TAGS)]
+        if any(np.allclose(loaded, np.sort(each), rtol=1e-4) for each in possible):
+            tags = pixel_spacing(header)
+            return {"loaded": loaded, "known": tags is not None, "tags": tags}
+    elif known and earlier and np.allclose(loaded, earlier["loaded"], rtol=1e-4):
+        return earlier
+    return {"loaded": loaded, "known": known, "tags": None}
 
 
 def _radiographHeader(volume: Any) -> Any:

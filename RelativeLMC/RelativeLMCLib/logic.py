@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,17 +15,16 @@ from kernelmed.progress import Progress, part
 from kernelmed.regions import ColumnSettings, FeatureSettings, ScaleSettings, TrainSettings
 from KernelMedLib.cohorts import cohortJob, optionsOf
 from KernelMedLib.job import Job
-from KernelMedLib.nodes import addVolume, imageFromVolume, tableFromNode
+from KernelMedLib.nodes import addVolume, tableFromNode
 from KernelMedLib.results import Results
 from KernelMedLib.segments import LabelStyle, addSegmentation
-from RelativeLMCLib.inputs import regionsOf, withTrueSpacing
+from RelativeLMCLib.inputs import MODULE, Case
 from RelativeLMCLib.plots import writeRocChart
 
 if TYPE_CHECKING:
     from kernelmed.cli.cohort import CohortResult
     from kernelmed.regions.phantom import Phantom
 
-MODULE = "RelativeLMC"
 FilePath = str | os.PathLike[str]
 
 
@@ -118,27 +117,25 @@ class RegionLogic:
     def featuresJob(
         self, volume: Any, regions: Any, segment: str | None, settings: FeatureSettings
     ) -> Job[core.RegionFeatures, FeaturesOutput]:
-        measure, results = _measuring(volume, regions, segment, settings), Results(MODULE, volume, inputs=[regions])
+        case = Case(volume, regions, segment, settings)
 
         def apply(result: core.RegionFeatures) -> FeaturesOutput:
-            table = _writeRows(results, "features", "region features", result.row())
-            results.keepOnly([table])
-            results.setRecord(record_of(result) | {"finding": result.describe()})
+            table = _writeRows(case.results, "features", "region features", result.row())
+            case.results.keepOnly([table])
+            case.keepRecord(result, result.describe())
             return FeaturesOutput(table, result)
 
-        return Job(measure, apply, [volume, regions])
+        return Job(lambda progress: _measure(case, progress), apply, [volume, regions])
 
     def classifyJob(
         self, volume: Any, regions: Any, model: core.RegionModel | FilePath, segment: str | None, scale: ScaleSettings
     ) -> Job[core.Classification, ClassifyOutput]:
-        image, warnings = imageFromVolume(volume), list[str]()
-        outlines, scale = regionsOf(regions, image, segment, warnings), withTrueSpacing(volume, scale)
-        results = Results(MODULE, volume, inputs=[regions])
-        return Job(
-            lambda progress: core.classify(image, outlines, _loaded(model), scale, progress, warnings),
-            lambda result: _writeClasses(results, result),
-            [volume, regions],
-        )
+        case = Case(volume, regions, segment, scale)
+
+        def compute(progress: Progress) -> core.Classification:
+            return core.classify(case.image, case.regions, _loaded(model), case.settings, progress, case.warnings)
+
+        return Job(compute, lambda result: _writeClasses(case, result), [volume, regions])
 
     def addJob(
         self,
@@ -152,15 +149,15 @@ class RegionLogic:
     ) -> Job[list[str], list[str]]:
         if regions is None:
             raise InputError("There is no region to measure. Outline one first.")
-        # Measuring it now shows at once a case that training would have to leave out.
-        measure = _measuring(volume, regions, segment, settings)
+        case = Case(volume, regions, segment, settings)
 
         def compute(progress: Progress) -> list[str]:
             from kernelmed.regions.collecting import add_to_cohort
 
-            case = measure(part(progress, 0, 0.5))
+            # Measuring it now shows at once a case that training would have to leave out.
+            measured = _measure(case, part(progress, 0, 0.5))
             progress(0.5, "Saving the case")
-            return add_to_cohort(cohort, case, label, patient)
+            return add_to_cohort(cohort, measured, label, patient)
 
         return Job(compute, lambda ids: ids)
 
@@ -216,12 +213,8 @@ def sampleJob(preset: str = "bone") -> Job[Phantom, tuple[Any, Any]]:
     return Job(lambda progress: radiograph_phantom() if preset == "bone" else cell_phantom("low grade"), apply)
 
 
-def _measuring(
-    volume: Any, regions: Any, segment: str | None, settings: FeatureSettings
-) -> Callable[[Progress], core.RegionFeatures]:
-    image, warnings = imageFromVolume(volume), list[str]()
-    outlines, settings = regionsOf(regions, image, segment, warnings), withTrueSpacing(volume, settings)
-    return lambda progress: core.extract_features(image, outlines, settings, progress, warnings)
+def _measure(case: Case[FeatureSettings], progress: Progress) -> core.RegionFeatures:
+    return core.extract_features(case.image, case.regions, case.settings, progress, case.warnings)
 
 
 def _loaded(model: core.RegionModel | FilePath) -> core.RegionModel:
@@ -234,16 +227,16 @@ def _writeRows(results: Results, role: str, title: str, rows: Sequence[Mapping[s
     return results.table(role, title, list(rows[0]), [list(row.values()) for row in rows])
 
 
-def _writeClasses(results: Results, result: core.Classification) -> ClassifyOutput:
+def _writeClasses(case: Case[ScaleSettings], result: core.Classification) -> ClassifyOutput:
     from kernelmed.report.pictures import class_colour
 
-    labels = result.label_map()
+    results, labels = case.results, result.label_map()
     assert result.features is not None and labels is not None
     features = _writeRows(results, "features", "region features", result.features.row())
     table = _writeRows(results, "predictions", "predictions", result.row())
     styles = [LabelStyle(index + 1, name, class_colour(index)) for index, name in enumerate(result.classes)]
     labelMap = results.labelMap("classes", "predicted classes", labels, styles)
-    results.setRecord(record_of(result) | {"finding": "\n".join([*result.findings(), result.model.describe()])})
+    case.keepRecord(result, "\n".join([*result.findings(), result.model.describe()]))
     results.keepOnly([features, table, labelMap])
     return ClassifyOutput(table, labelMap, result)
 

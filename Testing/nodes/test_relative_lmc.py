@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 import slicer
 import vtk
+from PIL import Image as Pillow
+from pydicom.uid import ComputedRadiographyImageStorage, generate_uid
 
 from kernelmed.errors import InputError
 from kernelmed.image import Image
@@ -12,6 +14,7 @@ from KernelMedLib.nodes import addVolume, cellsOf, imageFromVolume
 from KernelMedLib.results import Results
 from RelativeLMCLib.inputs import outlinesOf
 from RelativeLMCLib.logic import MODULE, RegionLogic, sampleJob, trainingResults
+from support.dicom import base_dataset
 
 PHANTOM = radiograph_phantom()
 logic = RegionLogic()
@@ -102,6 +105,26 @@ def test_a_spacing_set_in_the_volumes_module_beats_the_tags(data):
     volume = load(data / "regions" / "dicom" / "CR1_6154.dcm")
     volume.SetSpacing(0.5, 0.5, 1)
     assert logic.extractFeatures(volume).result["morph_size"][0] == pytest.approx(64)
+
+
+@pytest.mark.parametrize("name", ["scan.dcm", "photo.tif"])
+def test_a_saved_scene_keeps_what_the_file_said_about_spacing(name, tmp_path, reload_scene):
+    pixels = (PHANTOM.image.array[0] // 5).astype(np.uint8)
+    if name == "photo.tif":
+        Pillow.fromarray(pixels).save(tmp_path / name, dpi=(300, 300))
+    else:
+        dataset = base_dataset(ComputedRadiographyImageStorage, generate_uid(), 1)
+        dataset.Modality, dataset.PixelSpacing = "CR", [0.3, 0.2]
+        dataset.set_pixel_data(pixels, "MONOCHROME1", 8)
+        dataset.save_as(tmp_path / name, enforce_file_format=True)
+    expected = extract_features(read_image(tmp_path / name))
+    assert expected["morph_size"][0] == pytest.approx(pixels.size * (1 if name == "photo.tif" else 0.06))
+    before = logic.extractFeatures(load(tmp_path / name)).result
+    reload_scene()
+    after = logic.extractFeatures(slicer.mrmlScene.GetFirstNodeByName("loaded")).result
+    for result in (before, after):
+        assert result.recipe == expected.recipe
+        np.testing.assert_allclose(result.values, expected.values, rtol=1e-6)
 
 
 def test_train_classify_and_reload(cohort, tmp_path, reload_scene):
