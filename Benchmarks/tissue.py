@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from harness import DATA, best_time, peer_python, print_table, run_measured, run_parts
 from scipy.spatial.transform import Rotation
 
+from harness import DATA, best_time, peer_python, print_table, run_measured, run_parts
 from kernelmed.errors import InputError
 from kernelmed.image import Image, empty_grid
 from kernelmed.io.images import read_image

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from kernelmed.tissue.clustering import fuzzy_memberships
+from kernelmed.tissue.clustering import fuzzy_memberships, product
 from kernelmed.tissue.scales import TISSUE_STARTS, tissue_scale
 from kernelmed.tissue.survey import Survey
 
@@ -33,7 +33,7 @@ class Field:
             for size, start, span in zip(shape, origin, self.shape, strict=True)
         )
         planes = rows @ self.coefficients.astype(np.float32) @ columns.T
-        gain = np.tensordot(slices, planes, axes=1)
+        gain = product(slices, planes)
         return np.exp(np.clip(gain, *self.limits, out=gain), out=gain)
 
 
@@ -65,15 +65,14 @@ def estimate_fields(
     means = basis.mean(axis=1)
     basis -= means[:, None]
 
-    # The field is still in the values, so the scale must not hold back their tails.
-    scale = replace(tissue_scale(values[0], bright_csf), high=np.inf)
+    scale = tissue_scale(values[0], bright_csf)
+    scale = replace(scale, high=1.5 * scale.high)  # correction may raise values past the range that they had
     starts = TISSUE_STARTS if classes is None else (np.arange(classes) + 0.5) / classes
     centres = np.quantile(scale(values[0]), starts)
-    fits = np.zeros((len(arrays), len(powers)))
+    fits, residuals = np.zeros((len(arrays), len(powers))), np.array(logs)
     # Raising the degree step by step keeps a strong field from being mistaken for a class.
     for terms in np.cumsum(np.bincount(powers.sum(axis=1)))[1:]:
         for _ in range(ROUNDS_PER_DEGREE):
-            residuals = logs - fits @ basis
             if classes is None:
                 # Where CSF is scarce its class would take the darker grey matter, and hide it from the fit.
                 centres[0] = min(centres[0], centres[1] - CSF_GAP * (centres[2] - centres[1]))
@@ -81,15 +80,16 @@ def estimate_fields(
             pull = pull[1:] if classes is None else pull * np.square(centres / centres.max())[:, None]
             steps = np.array([_flattening_step(residual, basis[:terms], pull) for residual in residuals])
             fits[:, :terms] += steps
-            if (steps @ basis[:terms]).std(axis=1).max() < SETTLED:
+            changes = product(steps, basis[:terms])
+            residuals -= changes
+            if changes.std(axis=1).max() < SETTLED:
                 break
 
     fields = []
-    for fit in fits:
+    for fit, seen in zip(fits, logs - residuals, strict=True):
         coefficients = np.zeros((DEGREE + 1,) * 3)
         coefficients[tuple(powers.T)] = fit
         coefficients[0, 0, 0] = -fit @ means
-        seen = fit @ basis
         margin = 0.25 * float(np.ptp(seen))
         limits = float(seen.min()) - margin, float(seen.max()) + margin
         fields.append(Field(coefficients, survey.shape, limits))
@@ -99,16 +99,23 @@ def estimate_fields(
 def _class_pull(feature: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Squared memberships and new centres: one step of fuzzy c-means."""
     pull = np.square(fuzzy_memberships(np.square(feature - centres[:, None]), 2.0)) + 1e-12
-    return pull, pull @ feature / pull.sum(axis=1)
+    return pull, product(pull, feature) / pull.sum(axis=1)
 
 
 def _flattening_step(residual: np.ndarray, basis: np.ndarray, pull: np.ndarray) -> np.ndarray:
     """Least squares for the field and the class levels together, with Cauchy weights on outliers."""
     mass = pull.sum(axis=1, keepdims=True)
-    squared = np.square(residual - (pull @ residual)[:, None] / mass)
+    squared = np.square(residual - product(pull, residual)[:, None] / mass)
     variance = (pull * squared).sum(axis=1, keepdims=True) / mass
     pull = pull / (1 + squared / (2 * variance + 1e-12))
-    weights, mass, sums = pull.sum(axis=0), pull.sum(axis=1), pull @ basis.T
-    normal = (basis * weights) @ basis.T - sums.T @ (sums / mass[:, None])
-    target = basis @ (weights * residual) - sums.T @ (pull @ residual / mass)
-    return np.linalg.solve(normal + 1e-7 * weights.sum() * np.eye(len(basis)), target)
+    # Taking out each class's weighted mean leaves the equations of the field alone.
+    rows = np.vstack([basis, residual])
+    sums = np.einsum("cn,rn->cr", pull, rows)
+    moments = _weighted_gram(rows, pull.sum(axis=0)) - sums.T @ (sums / pull.sum(axis=1, keepdims=True))
+    return np.linalg.solve(moments[:-1, :-1] + 1e-7 * pull.sum() * np.eye(len(basis)), moments[:-1, -1])
+
+
+def _weighted_gram(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """In runs so short that BLAS does each on one thread (see `product`)."""
+    weighted, run = rows * weights, 192
+    return np.sum([weighted[:, n : n + run] @ rows[:, n : n + run].T for n in range(0, len(weights), run)], axis=0)

@@ -20,6 +20,11 @@ def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return total
 
 
+def product(matrix: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """`matrix @ other` without BLAS, whose threads stall for milliseconds on each call when the cores are busy."""
+    return np.einsum("ij,j...->i...", matrix, other)
+
+
 def gaussian_kernel(first: np.ndarray, second: np.ndarray, width: float) -> np.ndarray:
     return np.exp(squared_distances(first, second) / (-2 * width**2))
 
@@ -53,7 +58,7 @@ class Clusters:
             gram = gaussian_kernel(self.support, self.support, self.width)
             step = max(1, 2**20 // len(self.support))
             responses = [
-                self.coefficients @ gaussian_kernel(self.support, samples[start : start + step], self.width)
+                product(self.coefficients, gaussian_kernel(self.support, samples[start : start + step], self.width))
                 for start in range(0, len(samples), step)
             ]
             distances = _feature_distances(self.coefficients, gram, np.hstack(responses))
@@ -130,7 +135,7 @@ def _normalised(pull: np.ndarray) -> np.ndarray:
 
 
 def _feature_distances(coefficients: np.ndarray, gram: np.ndarray, responses: np.ndarray) -> np.ndarray:
-    norms = ((coefficients @ gram) * coefficients).sum(axis=1, keepdims=True)
+    norms = (product(coefficients, gram) * coefficients).sum(axis=1, keepdims=True)
     return 1 - 2 * responses + norms
 
 
@@ -191,7 +196,7 @@ def _feature_space_kfcm(samples: np.ndarray, weights: np.ndarray, start: Cluster
 
     def distances_for(memberships: np.ndarray) -> np.ndarray:
         coefficients = coefficients_for(memberships)
-        return _feature_distances(coefficients, gram, coefficients @ kernel)
+        return _feature_distances(coefficients, gram, product(coefficients, kernel))
 
     memberships, iterations = _iterate(distances_for, memberships, fuzzifier)
     coefficients, support = coefficients_for(memberships), samples[used]

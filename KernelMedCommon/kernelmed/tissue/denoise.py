@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from kernelmed.progress import Progress, silent
 from kernelmed.threads import thread_map
+from kernelmed.tissue.clustering import product
 from kernelmed.tissue.morphology import bounding_box
 from kernelmed.tissue.survey import Survey
 
@@ -36,7 +37,7 @@ def measure_noise(array: np.ndarray, survey: Survey) -> float:
     corners = itertools.product(*[(0, 1) if axis in axes else (0,) for axis in range(3)])
     blocks = np.array([array[index[0] + k, index[1] + j, index[2] + i] for k, j, i in corners])
     haar = np.array([[1, 1], [1, -1]]) / np.sqrt(2)
-    details = np.square(reduce(np.kron, [haar] * len(axes)) @ blocks)
+    details = np.square(product(reduce(np.kron, [haar] * len(axes)), blocks))
     # The details of white noise are independent, so choosing by the others does not bias the last.
     structure = details[1:-1].sum(axis=0)
     return float(np.sqrt(details[-1, structure <= np.median(structure)].mean()))

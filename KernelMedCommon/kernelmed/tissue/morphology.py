@@ -13,18 +13,26 @@ def coarse_shape(shape: tuple[int, ...], spacing: np.ndarray) -> tuple[int, ...]
 
 def resize(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The same field of view in `shape`: averaged along shrinking axes, interpolated along others."""
-    slices, rows, columns = map(_resize_weights, array.shape, shape)
-    planes = np.empty((len(array), *shape[1:]), np.float32)
-    for index, plane in enumerate(array):
-        planes[index] = rows @ plane.astype(np.float32) @ columns.T
-    return np.tensordot(slices, planes, axes=1)
+    # Whole slices are the cheapest to gather, so the first axis is done while the array is largest.
+    for axis in (0, 1, 2) if np.prod(shape) < array.size else (2, 1, 0):
+        sources, weights = _resize_taps(array.shape[axis], shape[axis])
+        total = np.zeros((*array.shape[:axis], shape[axis], *array.shape[axis + 1 :]), np.float32)
+        for source, weight in zip(sources, weights, strict=True):
+            tap = array[(slice(None),) * axis + (source,)].astype(np.float32, copy=False)
+            tap *= weight.reshape(-1, *[1] * (2 - axis))
+            total += tap
+        array = total
+    return array
 
 
-def _resize_weights(old: int, new: int) -> np.ndarray:
+def _resize_taps(old: int, new: int) -> tuple[np.ndarray, np.ndarray]:
+    """The (tap, new) indices and weights of the old voxels that each new one overlaps."""
     ratio = old / new
-    offsets = np.abs(np.arange(old) - ((np.arange(new)[:, None] + 0.5) * ratio - 0.5))
-    weights = np.clip((max(ratio, 1) + 1) / 2 - offsets, 0, 1)
-    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    centres, reach = (np.arange(new) + 0.5) * ratio - 0.5, (max(ratio, 1) + 1) / 2
+    sources = np.floor(centres - reach).astype(int) + np.arange(1, np.ceil(2 * reach) + 1, dtype=int)[:, None]
+    weights = np.clip(reach - np.abs(sources - centres), 0, 1) * (sources >= 0) * (sources < old)
+    used = weights.any(axis=1)
+    return sources[used].clip(0, old - 1), (weights[used] / weights.sum(axis=0)).astype(np.float32)
 
 
 def bounding_box(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:

@@ -33,7 +33,8 @@ def tissue_scale(values: np.ndarray, bright_csf: bool) -> Scale:
     On T2, CSF is so much brighter than the rest that three classes would split it in two and merge grey with
     white matter. The logarithm evens the gaps, and its floor holds back bone and vessels.
     """
-    low, median, high = map(float, np.quantile(values, [TAILS[0], 0.5, TAILS[1]]))
+    low, median, bright, high = map(float, np.quantile(values, [TAILS[0], 0.5, 0.98, TAILS[1]]))
+    high = min(high, 2 * bright - low) if bright > low else high  # in case vessels or spikes are many
     if not bright_csf or median <= 0:
         return Scale(low, high)
     return Scale(max(low, 0.5 * median), high, -median, logarithmic=True)
