@@ -121,6 +121,8 @@ class WidgetTests(KernelMedTest):
         self.assertTrue(slicer.util.saveScene(str(self.folder / "scene.mrb")))
         slicer.mrmlScene.Clear()
         slicer.util.loadScene(str(self.folder / "scene.mrb"))
+        self.press(self.ui.showTrainingButton)
+        self.assertEqual(trainingResults().find("chart").GetNumberOfPlotSeriesNodes(), len(methods) - 1)
         self.press(self.ui.classifyButton)
         self.assertTrue(self.ui.summaryLabel.text.startswith("AD, with probability"))
         self.assertFalse(trainingResults().find("brain").GetDisplayVisibility())

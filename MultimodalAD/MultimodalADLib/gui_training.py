@@ -96,8 +96,14 @@ class TrainingSections:
         layouts = manager.layoutLogic().GetLayoutNode()
         if not layouts.IsLayoutDescription(_LAYOUT_ID):
             layouts.AddLayoutDescription(_LAYOUT_ID, _LAYOUT)
+        chart = results.find("chart")
+        if (
+            chart is not None and not chart.GetNumberOfPlotSeriesNodes()
+        ):  # an open plot view drops them as a scene loads
+            for curve in filter(lambda node: node.IsA("vtkMRMLPlotSeriesNode"), results.nodes()):
+                chart.AddAndObservePlotSeriesNodeID(curve.GetID())
         views.showOnly(self._widget.moduleName, None)
-        views.showLayout(_LAYOUT_ID, results.find("comparison"), results.find("chart"))
+        views.showLayout(_LAYOUT_ID, results.find("comparison"), chart)
         second, selection = (
             slicer.mrmlScene.GetSingletonNode("TableView2", "vtkMRMLTableViewNode"),
             results.find("selection"),

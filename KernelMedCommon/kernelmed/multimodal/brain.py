@@ -31,7 +31,14 @@ class Brain:
 
 def segment_brain(t1: Image, progress: Progress = silent) -> Brain:
     """From a T1 with or without its skull."""
-    found = segment(t1, TISSUE_SETTINGS, progress)
+    try:
+        found = segment(t1, TISSUE_SETTINGS, progress)
+    except InputError as error:
+        # Only the cause: the advice that follows it is about options that this job does not have.
+        raise InputError(
+            "{cause}. This needs a T1-weighted MRI of the whole brain, with its true voxel size.",
+            cause=str(error).split(". ")[0].removesuffix("."),
+        ) from error
     if found.contrast != "t1" or found.corrected is None:
         raise InputError("The scan is not T1-weighted: its white matter is not brighter than its grey matter.")
     labels = found.labels.upright()

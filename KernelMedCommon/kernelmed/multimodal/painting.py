@@ -90,7 +90,7 @@ def _middle(grid: Image, inside: np.ndarray) -> np.ndarray:
 
 
 def _view(t1: Image, regions: Parcellation) -> tuple[Image, Image, np.ndarray]:
-    """Cropped to the regions, which also keeps the face out of the pictures."""
+    """Cropped to the regions."""
     box = bounding_box(regions.index.array > 0, margin=round(10 / t1.spacing.min()))
     return t1.cropped(box), regions.index.cropped(box), point_of_interest(regions)
 

@@ -106,7 +106,7 @@ def reference_regions(regions: Parcellation, reference: tuple[str, ...]) -> np.n
     """Which regions make up the reference. Each entry is a preset, a name, a name without its side, or a label."""
     names = [_words(name) for name in regions.names]
     chosen = np.zeros(len(names), bool)
-    for entry in reference:
+    for entry in (part.strip() for given in reference for part in given.split(",")):
         if preset := REFERENCES.get(entry.casefold()):
             matches = [bool(re.search(preset[0], name)) and not re.search(preset[1], name) for name in names]
         else:

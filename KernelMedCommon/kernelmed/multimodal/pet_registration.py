@@ -150,8 +150,10 @@ def register_pet(pet: Image, tissues: Sequence[Image], progress: Progress = sile
             "that it covers the brain, and its orientation and voxel size.",
             score=f"{fit.score:.2f}",
         )
+    fluid, grey, white, around = fit.uptakes
+    if max(fluid, around) > max(grey, white):
+        raise InputError("This is no PET of the brain: CSF or the skull is brighter than the brain's tissue.")
     _check_orientation(head, moving, soft, found, fit, part(progress, 0.8, 1.0))
-    _, grey, white, _ = fit.uptakes
     ratio = float(grey / max(white, 1e-3 * abs(grey), 1e-30))
     return PetRegistration(np.linalg.inv(_ras_matrix(transform)), fit.score, ratio)
 

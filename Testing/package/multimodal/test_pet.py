@@ -69,7 +69,7 @@ def test_reference_regions_of_cerebra(data):
 
     assert labels("cerebellum") == [2, 20, 39, 46, 50, 53, 71, 90, 97, 101]
     assert labels("cerebellar-cortex") == [2, 20, 46, 50, 53, 71, 97, 101]
-    assert labels("brainstem") == labels("11", "left  BRAINSTEM") == [11, 62]
+    assert labels("brainstem") == labels("11", "left  BRAINSTEM") == labels("11, 62") == [11, 62]
     assert labels("thalamus") == [40, 91]
     with pytest.raises(InputError, match="No region is called 'pons'"):
         labels("pons")
@@ -105,6 +105,12 @@ def test_noise_and_a_pet_turned_round_are_refused(tissues):
     for faulty in (pet.with_array(np.random.default_rng(0).random(pet.shape)), moved(pet, np.diag([-1, -1, 1, 1]))):
         with pytest.raises(InputError, match="Registration of the PET"):
             register_pet(faulty, tissues)
+
+
+def test_a_t2_is_not_taken_for_a_pet(tissues):
+    t2 = tissues[0].with_array(3.0 * tissues[0].array + 1.3 * tissues[1].array + tissues[2].array)
+    with pytest.raises(InputError, match="no PET"):
+        register_pet(t2, tissues)
 
 
 def test_regions_beyond_the_field_of_view_have_no_value():
