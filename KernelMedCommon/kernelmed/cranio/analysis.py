@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kernelmed.cranio import prototypes
-from kernelmed.cranio.contours import PLANES, missing_share, outlines
+from kernelmed.cranio.contours import PLANES, evenly_spaced, missing_share, outlines
 from kernelmed.cranio.frame import ESTIMATED_FRAME, Frame, Landmarks, Pose
 from kernelmed.cranio.head import BONE, SKIN, Head
 from kernelmed.cranio.measurements import GRAZED, MEASUREMENTS, Values, measure
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 DEVIATION_ARRAY = "Distance from normal (mm)"
 TABLE_COLUMNS = ("measurement", "surface", "value", "unit", "norm", "norm_sd", "norm_source")
 _VOLUME = "intracranial_volume_ml"
+_MODEL_FACTS = ("built_in", "method", "classes", "normal_class", "surface", "frame")
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +90,7 @@ class CranioResult:
         curves = {}
         for surface, shell in self.head.surfaces.items():
             cuts = outlines(shell, self.frame, self.settings.planes, 120, surface == SKIN)
-            for plane, curve in zip(PLANES, self.frame.to_world(cuts.evenly(40)), strict=True):
+            for plane, curve in zip(PLANES, self.frame.to_world(evenly_spaced(cuts.points, 40)), strict=True):
                 if self.surfaces[surface][f"width_over_length_{plane}"] is not None:
                     curves[surface, plane] = curve
         return curves
@@ -106,6 +107,12 @@ class CranioResult:
             return None
         normal = self.model.mean_vaults[self.model.classes.index(self.model.normal_class)]
         return prototypes.deviation(self.pose.frame(self.model.frame).to_local(self.surface_mesh.points), normal)
+
+    def with_volume(self, millilitres: float) -> CranioResult:
+        """The result with the volume of a cavity that the user has corrected."""
+        surfaces = self.surfaces | {BONE: self.surfaces[BONE] | {_VOLUME: millilitres}}
+        warning = "The intracranial volume is that of the cavity as corrected by hand, not of labels.nrrd."
+        return replace(self, surfaces=surfaces, warnings=[*self.warnings, warning])
 
     def labels(self) -> Image | None:
         """Skull (1) and cranial cavity (2) on the grid of a CT or skull segment."""
@@ -138,7 +145,7 @@ class CranioResult:
             "frame": self.frame.kind,
             "midsagittal_normal": self.frame.axes[0],
             "alignment": self.frame.matrix,
-            "model": {name: getattr(model, name) for name in ("built_in", "method", "classes", "surface", "frame")},
+            "model": {name: getattr(model, name) for name in _MODEL_FACTS},
         }
 
     def save(self, folder: Path) -> None:

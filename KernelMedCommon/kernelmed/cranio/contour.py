@@ -1,4 +1,4 @@
-"""The default classifier: logistic regression on contour harmonics, whitened by the shrunk within-class scatter.
+"""The default classifier: logistic regression on contour coordinates, whitened by the shrunk within-class scatter.
 
 Mirroring is built in. Symmetric terms enter as they are, and lopsided ones only in products of two, so that a head and
 its mirror image always score the same while a one-sided forehead can still be told from a one-sided occiput.
@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from kernelmed.cranio.profile import harmonic_counts, harmonics
+from kernelmed.cranio.profile import coordinates
 from kernelmed.learning import Calibration, Fold, Record, tune
 from kernelmed.learning.arrays import Floats, Indices
 
-_HIGHEST_HARMONIC = 10
-_SYMMETRIC_AXES, _LOPSIDED_AXES = 40, 5
-_SHRINKAGE = 0.3
-_COSTS = (0.1, 0.3, 1.0)
+_LEVELS, _HIGHEST_HARMONIC = 6, 9  # the contours above these show mostly the cap worn for a photograph
+_SYMMETRIC_AXES, _LOPSIDED_AXES = 40, 4
+_SHRINKAGE = 0.1
+_COSTS = (0.3, 1.0, 3.0)
 _ABSENT_SCORE = -30.0
 
 
@@ -32,7 +32,7 @@ class ContourClassifier:
     calibration: Calibration
 
     def scores(self, profiles: Floats) -> Floats:
-        even, odd = harmonics(profiles, _HIGHEST_HARMONIC)
+        even, odd = coordinates(profiles, _LEVELS, _HIGHEST_HARMONIC)
         return np.concatenate([even, _products(odd @ self.lopsided_axes)], axis=-1) @ self.weights + self.intercepts
 
     def probabilities(self, profiles: Floats) -> Floats:
@@ -43,7 +43,7 @@ class ContourClassifier:
 
     @classmethod
     def from_record(cls, record: Record, n_classes: int) -> ContourClassifier:
-        n_even, n_odd = harmonic_counts(_HIGHEST_HARMONIC)
+        n_even, n_odd = _LEVELS * (2 * _HIGHEST_HARMONIC + 2), _LEVELS * (2 * _HIGHEST_HARMONIC + 1)
         axes = record.array("lopsided_axes", (n_odd, None))
         n_products = axes.shape[1] * (axes.shape[1] + 1) // 2
         return cls(
@@ -69,7 +69,7 @@ def fit_contour(fold: Fold, views: Floats) -> ContourClassifier:
 def _fit(views: Floats, labels: Indices, n_classes: int, costs: tuple[float, ...]) -> list[ContourClassifier]:
     from sklearn.linear_model import LogisticRegression
 
-    even, odd = harmonics(views.reshape(-1, *views.shape[2:]), _HIGHEST_HARMONIC)
+    even, odd = coordinates(views.reshape(-1, *views.shape[2:]), _LEVELS, _HIGHEST_HARMONIC)
     present, y = np.unique(np.repeat(labels, views.shape[1]), return_inverse=True)
     within = even - np.array([even[y == label].mean(axis=0) for label in range(len(present))])[y]
     whiten = _whitening(within, _SYMMETRIC_AXES, _SHRINKAGE)

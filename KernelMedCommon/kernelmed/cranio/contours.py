@@ -25,14 +25,16 @@ class Outlines:
     points: Array
     seen: Array  # the share of each that the input shows
 
-    def evenly(self, count: int) -> Array:
-        """The same curves with `count` vertices at equal steps along each."""
-        result = []
-        for curve in np.concatenate([self.points, self.points[:, :1]], axis=1):
-            length = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(curve, axis=0), axis=1))])
-            steps = np.arange(count) * length[-1] / count
-            result.append(np.column_stack([np.interp(steps, length, axis) for axis in curve.T]))
-        return np.array(result)
+
+def evenly_spaced(curves: Array, count: int) -> Array:
+    """Closed curves (..., points, 3) with `count` vertices at equal steps along each, from the same start."""
+    closed = np.concatenate([curves, curves[..., :1, :]], axis=-2).reshape(-1, curves.shape[-2] + 1, 3)
+    lengths = np.linalg.norm(np.diff(closed, axis=1, prepend=closed[:, :1]), axis=-1).cumsum(axis=1)
+    # All curves are interpolated in one pass, each on its own stretch of one axis.
+    starts = 2.0 * np.arange(len(closed))[:, None]
+    known, wanted = (starts + lengths / lengths[:, -1:]).ravel(), (starts + np.arange(count) / count).ravel()
+    points = np.column_stack([np.interp(wanted, known, axis) for axis in closed.reshape(-1, 3).T])
+    return points.reshape(*curves.shape[:-2], count, 3)
 
 
 def vault_height(shell: Shell, frame: Frame) -> float:

@@ -43,12 +43,17 @@ def find_noses(shell: Shell) -> list[Face]:
     forward, right = np.tile(forward, (2, 1)), np.concatenate([right, -right])
     promise = np.minimum(depth, 0.1) * dome.above(forward, right)
     found = []
-    while len(found) < 16 and promise.max(initial=0) > 0.01:
+    while len(found) < 28 and promise.max(initial=0) > 0.01:
         best = int(np.argmax(promise))
         found.append(_examine_nose(shell, dome, forward[best], right[best]))
         promise[(forward @ forward[best] > np.cos(0.25)) & (right @ right[best] > 0.7)] = 0
     found.sort(key=lambda face: -face.merit)
-    return [face for face in found[:6] if face.merit >= max(_LEAST_NOSE_MERIT, 0.4 * found[0].merit)]
+    distinct = [face for rank, face in enumerate(found) if not any(_alike(face, better) for better in found[:rank])]
+    return [face for face in distinct[:8] if face.merit >= max(_LEAST_NOSE_MERIT, 0.3 * found[0].merit)]
+
+
+def _alike(first: Face, second: Face) -> bool:
+    return bool(np.linalg.norm(first.middle - second.middle) < 4 and first.plane.normal @ second.plane.normal > 0.95)
 
 
 def find_orbits(outer: Shell, inner: Shell) -> Face | None:
@@ -120,7 +125,7 @@ class _Dome:
         """How well a forehead and a vault stand over each place, from 0 to 1."""
         up = np.cross(right, forward)
         crown = sphere.lookup(self._wide, np.cos(_CROWN) * forward + np.sin(_CROWN) * up) / max(self._wide.max(), 0.1)
-        return np.asarray(crown**2 * sphere.lookup(self._near, forward + 0.9 * up) ** 2)
+        return np.asarray(crown**2 * sphere.lookup(self._near, forward + 0.9 * up))
 
 
 def _hollows(shell: Shell, forward: Array, right: Array, angles: Array) -> Array:

@@ -18,6 +18,7 @@ from kernelmed.progress import Progress, silent
 
 if TYPE_CHECKING:
     from kernelmed.cranio.cavity import Cavity
+    from kernelmed.image import Image
 
 SKIN, BONE = "skin", "bone"
 CT, SEGMENT, SURFACE = "CT", "segment", "surface"
@@ -31,7 +32,12 @@ class Head:
     surfaces: dict[str, Shell]  # the outer surface of SKIN, BONE or both, in that order
     inner: Shell | None = None  # the inner table of the skull, seen only where there is bone
     cavity: Cavity | None = None  # from a CT or a skull segment
+    raw_skin: Shell | None = None  # of a CT, before pads were taken off it, and with them some of the ears
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def ct(self) -> Image | None:
+        return self.cavity.block.image if self.cavity and self.source == CT else None
 
     @property
     def outermost(self) -> Shell:

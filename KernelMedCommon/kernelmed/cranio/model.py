@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from kernelmed.cranio.contour import ContourClassifier
-from kernelmed.cranio.contours import PLANES, outlines
+from kernelmed.cranio.contours import PLANES, evenly_spaced, outlines
 from kernelmed.cranio.frame import BASE_FRAME, EAR_FRAME, Frame
 from kernelmed.cranio.head import BONE, SKIN
 from kernelmed.cranio.profile import AZIMUTHS, LEVELS, harmonic_counts, harmonics
 from kernelmed.cranio.prototypes import RINGS
 from kernelmed.cranio.shell import Shell
 from kernelmed.cranio.symbolic import SymbolicClassifier
+from kernelmed.cranio.words import mirrored
 from kernelmed.learning import Novelty, Record, read_model, write_model
 from kernelmed.learning.arrays import Floats, Indices
 
@@ -25,8 +26,10 @@ BUILT_IN_FILE = Path(__file__).with_name("builtin") / "model.npz"
 NORMAL_CLASSES = ("control", "normal", "healthy")
 
 _KIND, _FEATURE_VERSION = "cranio", 1
-_COARSE_HARMONIC = 3
-_NOVELTY_MARGIN = 1.5  # on the shared outlier limit, which would withhold about one true patient in a hundred
+# A shape is judged twice: by its proportions, which a long list of details would drown, and by those details.
+_PROPORTION_LEVELS, _DETAIL_HARMONIC = [0, 3, 6, 9], 4
+# The shared outlier limit may withhold one true patient in a hundred. Faults of a scan show in the details.
+_NOVELTY_MARGINS = (1.08, 1.35)
 _INFANT_BASE_MM = 68.0
 
 
@@ -34,18 +37,21 @@ _INFANT_BASE_MM = 68.0
 class Ground:
     """The sizes and shapes that a model was trained on. Summary statistics only."""
 
-    novelty: Novelty
+    proportions: Novelty
+    details: Novelty
     typical_base: float  # mean radius of the lowest contour, in mm
     base_spread: float
 
     @classmethod
     def fit(cls, views: Floats, groups: Indices) -> Ground:
         """From profiles (cases, views, ...), each taken with its mirror image."""
-        even, odd = harmonics(views.reshape(-1, *views.shape[2:]), _COARSE_HARMONIC)
-        features = np.vstack([np.hstack([even, odd]), np.hstack([even, -odd])])
+        profiles = views.reshape(-1, *views.shape[2:])
+        patients = np.tile(np.repeat(groups, views.shape[1]), 2)
+        proportions, details = (
+            Novelty.fit(features, patients) for features in _aspects(np.concatenate([profiles, mirrored(profiles)]))
+        )
         bases = base_radius(views[:, 0])
-        novelty = Novelty.fit(features, np.tile(np.repeat(groups, views.shape[1]), 2))
-        return cls(novelty, float(bases.mean()), float(max(bases.std(), 0.04 * bases.mean())))
+        return cls(proportions, details, float(bases.mean()), float(max(bases.std(), 0.04 * bases.mean())))
 
     @property
     def of_infants(self) -> bool:
@@ -60,16 +66,20 @@ class Ground:
 
     def strangeness(self, profiles: Floats) -> Floats:
         """Above 1, a shape is unlike every class."""
-        distances = self.novelty.distances(np.hstack(harmonics(profiles, _COARSE_HARMONIC)))
-        return distances / (_NOVELTY_MARGIN * max(self.novelty.limit, 1e-6))
+        pairs = zip((self.proportions, self.details), _aspects(profiles), _NOVELTY_MARGINS, strict=True)
+        shares = [
+            novelty.distances(features) / max(margin * novelty.limit, 1e-6) for novelty, features, margin in pairs
+        ]
+        return np.asarray(np.max(shares, axis=0))
 
     def to_record(self) -> dict[str, Any]:
-        return {**vars(self), "novelty": self.novelty.to_record()}
+        return {**vars(self), "proportions": self.proportions.to_record(), "details": self.details.to_record()}
 
     @classmethod
     def from_record(cls, record: Record) -> Ground:
-        novelty = Novelty.from_record(record.part("novelty"), sum(harmonic_counts(_COARSE_HARMONIC)))
-        return cls(novelty, record.number("typical_base", least=1), record.number("base_spread", least=0))
+        proportions = Novelty.from_record(record.part("proportions"), 3 * len(_PROPORTION_LEVELS) + 2)
+        details = Novelty.from_record(record.part("details"), sum(harmonic_counts(_DETAIL_HARMONIC)))
+        return cls(proportions, details, record.number("typical_base", least=1), record.number("base_spread", least=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,11 +128,19 @@ def load_model(path: str | os.PathLike[str] | None = None) -> ShapeModel:
 
 def paper_contours(shell: Shell, frame: Frame, planes: tuple[float, ...], vertices: int, surface: str) -> Floats:
     """Contours M, F and A in the frame, with their vertices evenly spaced from the metopic suture on."""
-    return np.asarray(outlines(shell, frame, planes, 120, surface == SKIN).evenly(vertices), dtype=np.float64)
+    return np.asarray(
+        evenly_spaced(outlines(shell, frame, planes, 120, surface == SKIN).points, vertices), dtype=np.float64
+    )
 
 
 def base_radius(profiles: Floats) -> Floats:
     return np.asarray(np.linalg.norm(profiles[..., 0, :, :2], axis=-1).mean(axis=-1))
+
+
+def _aspects(profiles: Floats) -> tuple[Floats, Floats]:
+    even = harmonics(profiles, 2)[0]
+    chosen = even[:, :-2].reshape(len(even), len(LEVELS), -1)[:, _PROPORTION_LEVELS].reshape(len(even), -1)
+    return np.hstack([chosen, even[:, -2:]]), np.hstack(harmonics(profiles, _DETAIL_HARMONIC))
 
 
 @cache

@@ -12,7 +12,7 @@ from scipy import ndimage
 from kernelmed.cranio import sphere
 from kernelmed.cranio.contours import PLANES
 from kernelmed.cranio.frame import NASION, OPISTHION
-from kernelmed.cranio.head import CT, SKIN
+from kernelmed.cranio.head import SKIN
 from kernelmed.cranio.profile import LEVELS, size_of
 from kernelmed.cranio.shell import grid_triangles
 from kernelmed.cranio.sphere import Array
@@ -78,8 +78,7 @@ def pose_picture(result: CranioResult) -> Pillow.Image:
     top = _Canvas("top", np.array([0, middle[1], heights[0] if heights else middle[2]]), 3.2 * head.outermost.size)
     turn = sphere.around(400)[:, None]
     for canvas in (side, top):
-        if head.source == CT and head.cavity:
-            image = head.cavity.block.image
+        if image := head.ct:
             indices = np.moveaxis(image.to_index(frame.to_world(canvas.plane())), -1, 0)
             values = np.nan_to_num(
                 ndimage.map_coordinates(image.array, indices, np.float32, order=1, cval=-1000), nan=-1000

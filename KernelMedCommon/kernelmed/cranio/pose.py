@@ -79,13 +79,14 @@ def _search(head: Head) -> Pose | None:
         if nasion is not None:
             return _complete(head, face, nasion)[0]
     best, best_merit = None, 0.0
-    for face in find_noses(head.outermost):
-        if (sellion := root_of_nose(head.outermost, face, 0, 25)) is None:
+    surface = head.raw_skin or head.outermost
+    for face in find_noses(surface):
+        if (sellion := root_of_nose(surface, face, 0, 25)) is None:
             continue
         pose, ears = _complete(head, face, sellion)
         merit = face.merit * (ears + (0.01 if OPISTHION in pose.landmarks else 0))
         # A true base plane has the head all round it; a knot or a dent taken for a nose seldom does.
-        if merit > best_merit and outlines(head.outermost, pose.frame(), [0.1, 0.3], 60, False).seen.min() > 0.85:
+        if merit > best_merit and outlines(head.outermost, pose.frame(), [0.2, 0.35], 60, False).seen.min() > 0.9:
             best, best_merit = pose, merit
     if best is None:
         return None
@@ -97,7 +98,7 @@ def _search(head: Head) -> Pose | None:
 def _complete(head: Head, face: Face, nasion: Array) -> tuple[Pose, float]:
     """Add the opisthion and the ears to a nasion. Also gives how clearly the ears show."""
     landmarks, right = {NASION: nasion}, face.plane.normal
-    if head.inner and (opisthion := find_opisthion(head.inner, face.plane, nasion)) is not None:
+    if head.inner and (opisthion := find_opisthion(head.inner, face.plane, nasion, head.ct)) is not None:
         landmarks[OPISTHION] = opisthion
         right = _midline(head.surfaces[BONE], face.plane).normal
     origin = _rough_origin(head.outermost, face.plane, nasion)
@@ -119,7 +120,7 @@ def _rough_origin(shell: Shell, midline: Plane, nasion: Array) -> Array:
 
 
 def _ears(head: Head, rough: Frame) -> tuple[Landmarks, float]:
-    return find_ears(head.surfaces[SKIN], rough) if SKIN in head.surfaces else ({}, 0.0)
+    return find_ears(head.raw_skin or head.surfaces[SKIN], rough) if SKIN in head.surfaces else ({}, 0.0)
 
 
 def _check_on_head(head: Head, landmarks: Landmarks) -> None:

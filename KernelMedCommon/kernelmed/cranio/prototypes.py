@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from kernelmed.cranio import sphere
+from kernelmed.cranio.contours import without_bumps
 from kernelmed.cranio.frame import Frame
 from kernelmed.cranio.profile import AZIMUTHS
 from kernelmed.cranio.shell import Shell
@@ -14,10 +15,13 @@ from kernelmed.cranio.sphere import Array
 RINGS = 16  # from the base plane to the vertex
 
 
-def vault_radii(shell: Shell, frame: Frame) -> Array:
+def vault_radii(shell: Shell, frame: Frame, has_ears: bool) -> Array:
     """Distances (rings, azimuths) from the frame's origin, over their mean."""
     rays = sphere.direction(np.linspace(0, np.pi / 2, RINGS)[:, None], sphere.around(AZIMUTHS))
     radii = shell.reach(frame.origin, rays @ frame.axes)
+    if has_ears:
+        sides = np.abs(np.cos(sphere.around(AZIMUTHS))) < 0.3
+        radii[: RINGS // 2] = [without_bumps(ring, sides) for ring in radii[: RINGS // 2]]
     return np.asarray(radii / radii.mean())
 
 

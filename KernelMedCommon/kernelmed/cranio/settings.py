@@ -40,7 +40,7 @@ class TrainingSettings(_Planes):
     frame: Literal["auto", "ear-nasion", "nasion-opisthion"] = setting(
         "auto", "The base plane. Auto is the ears for skin and the opisthion for bone, if every case has them."
     )
-    jitter: float = setting(1.5, "How far landmarks are shaken in training, in mm (SD).", minimum=0, maximum=10)
+    jitter: float = setting(2.0, "How far landmarks are shaken in training, in mm (SD).", minimum=0, maximum=10)
     folds: int = setting(5, "Folds of the validation; 0 leaves one patient out.", minimum=0)
     inner_folds: int = setting(5, "Folds of the tuning inside each; 0 leaves one patient out.", minimum=0)
     repeats: int = setting(3, "Repeats of the validation.", minimum=1)

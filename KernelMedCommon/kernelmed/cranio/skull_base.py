@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
+from scipy import ndimage
 
 from kernelmed.cranio import sphere
+from kernelmed.cranio.cavity import BONE_HU
 from kernelmed.cranio.shell import Shell
 from kernelmed.cranio.sphere import Array
 from kernelmed.cranio.symmetry import Plane
+from kernelmed.image import Image
 
 # Degrees from the nasion, downwards and back, as seen from the middle of the vault.
 _SWEEP = np.arange(150, 25, -0.5)
@@ -15,7 +20,7 @@ _FARTHEST_RIM, _NEAREST_RIM = 130, 70
 _NARROWEST_FORAMEN, _WIDEST_FORAMEN = 11, 48
 
 
-def find_opisthion(inner: Shell, midline: Plane, nasion: Array) -> Array | None:
+def find_opisthion(inner: Shell, midline: Plane, nasion: Array, ct: Image | None) -> Array | None:
     """Follow the occipital bone down the midline to the first gap too wide for a suture, with bone all round it."""
     origin = midline.project(inner.centre)
     forward = sphere.unit(midline.project(nasion) - origin)
@@ -25,7 +30,7 @@ def find_opisthion(inner: Shell, midline: Plane, nasion: Array) -> Array | None:
     wall = origin + rays * radii[:, None]
     bony = np.mean([inner.sees(wall + offset * midline.normal) for offset in (-3, -1.5, 0, 1.5, 3)], axis=0) > 0.5
     edges = np.flatnonzero(np.diff(bony))
-    for rim, far_rim in zip(edges, edges[1:], strict=False):
+    for rim, far_rim in itertools.pairwise(edges):
         middle = wall[(rim + far_rim) // 2]
         if (
             bony[rim]
@@ -34,5 +39,22 @@ def find_opisthion(inner: Shell, midline: Plane, nasion: Array) -> Array | None:
             and all(inner.sees(middle + side * 0.36 * inner.size * midline.normal) for side in (-1, 1))
         ):
             # The rim's tip lies a little beyond the last of the inner table that the rays meet.
-            return np.asarray(wall[rim] + 0.03 * inner.size * rays[rim])
+            tip, behind = (wall[index] + 0.03 * inner.size * rays[index] for index in (rim, rim - 36))
+            return tip if ct is None else _tip_of_occiput(ct, tip, behind, midline.normal)
     return None
+
+
+def _tip_of_occiput(ct: Image, rim: Array, behind: Array, normal: Array) -> Array:
+    """The end of the bone at `behind`, in a thin slab of the CT. Rays take the arch of the atlas for more of it."""
+    along = sphere.unit(rim - behind)
+    steps = np.arange(-30, 15, 0.5)
+    points = rim + steps[:, None, None] * along + np.arange(-15, 15, 0.5)[:, None] * np.cross(normal, along)
+    slab = np.moveaxis(ct.to_index(points + np.array([-2, 0, 2])[:, None, None, None] * normal), -1, 0)
+    values = np.nan_to_num(ndimage.map_coordinates(ct.array, slab, np.float32, order=1, mode="nearest")).mean(axis=0)
+    if not (values > BONE_HU).any():
+        return rim
+    pieces = ndimage.label(values > max(BONE_HU, 0.4 * np.percentile(values[values > BONE_HU], 90)))[0]
+    start = np.argmin(np.where(pieces > 0, np.linalg.norm(points - behind, axis=-1), np.inf))
+    bone = points[pieces == pieces.flat[start]]
+    tip = bone[bone @ along > (bone @ along).max() - 2].mean(axis=0)
+    return np.asarray(tip if 4 < (rim - tip) @ along < 16 else rim)

@@ -32,7 +32,7 @@ from kernelmed.progress import Progress, part, silent
 if TYPE_CHECKING:
     from kernelmed.report import Report
 
-_SHAKES = 4
+_SHAKES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,7 +179,7 @@ def measure_cohort(rows: Sequence[TrainingCase], settings: TrainingSettings, pro
             poses = _moved(pose, row.ear_shifts, settings.jitter, np.random.default_rng([settings.seed, index]))
             views = np.array([profile_of(shell, each.frame(kind), surface == SKIN) for each in poses])
             contours = paper_contours(shell, frame, settings.planes, settings.vertices, surface)
-            found.append((views, contours, vault_radii(shell, frame)))
+            found.append((views, contours, vault_radii(shell, frame, surface == SKIN)))
     (surface, kind), found = next(iter(measured.items()))
     return Shapes(surface, kind, from_ct, *map(np.array, zip(*found, strict=True)))
 

@@ -17,7 +17,7 @@ from kernelmed.learning.arrays import Floats
 
 OLDEST_INFANT_MONTHS = 24
 _SURE = 0.8
-_MATURE_THICKNESS_MM, _MATURE_RADIUS_MM = 4.5, 69.0
+_MATURE_THICKNESS_MM, _MATURE_RADIUS_MM = 4.5, 66.0
 
 # Reasons have fixed keys, so that widgets can translate them and scripts can test for them.
 REASONS = {

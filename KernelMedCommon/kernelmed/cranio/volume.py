@@ -53,7 +53,7 @@ def head_from_volume(image: Image, surface: str = "auto", progress: Progress = s
         # Bone that would have to lie outside the skin is missing because the scan ends there.
         outer = Shell(centre, outer.radii, outer.seen & (inner.seen | (outer.radii < skin.radii + 2)))
         surfaces = {SKIN: _without_pads(skin, outer, inner), BONE: outer}
-    return Head(CT, surfaces, inner, find_cavity(block, skull, inner, outer, from_ct=True))
+    return Head(CT, surfaces, inner, find_cavity(block, skull, inner, outer, from_ct=True), skin)
 
 
 def _is_ct(image: Image) -> bool:

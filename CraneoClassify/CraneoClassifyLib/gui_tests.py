@@ -1,0 +1,183 @@
+"""The module's tests in the application, which use the widget as a radiologist would."""
+
+import importlib.util
+import json
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import slicer
+
+from CraneoClassifyLib.conversion import addModel, pointsFromMarkups
+from kernelmed.io.meshes import Mesh, write_mesh
+from KernelMedLib.gui.testing import KernelMedTest
+from KernelMedLib.nodes import cellsOf
+
+
+def _phantom(*arguments: Any, **keywords: Any) -> Any:
+    from kernelmed.cranio.phantom import head_phantom
+
+    return head_phantom(*arguments, **keywords)
+
+
+class CranioWidgetTests(KernelMedTest):
+    def record(self) -> dict[str, Any]:
+        return dict(self.widget.results().record())
+
+    def classifySample(self) -> Any:
+        head = self.loadSample()
+        self.press(self.ui.applyButton)
+        return head
+
+    def move(self, label: str, by: tuple[float, float, float]) -> Any:
+        points = self.widget.results().find("landmarks")
+        index = points.GetControlPointIndexByLabel(label)
+        target = np.add(points.GetNthControlPointPositionWorld(index), by)
+        points.SetNthControlPointPositionWorld(index, *target)
+        self.wait()
+        return target
+
+    def test_oneClickClassifiesTheSample(self) -> None:
+        self.classifySample()
+        self.assertIn("sagittal", self.ui.findingLabel.text)
+        self.assertIn("not validated on infant CT", self.ui.summaryLabel.text)
+        results = self.widget.results()
+        for role in ("skin F", "bone A", "surface", "segmentation", "labels", "chart", "alignment"):
+            self.assertIsNotNone(results.find(role), role)
+        self.assertEqual(len(pointsFromMarkups(results.find("landmarks"))), 4)
+        red = slicer.util.arrayFromVTKMatrix(slicer.util.getNode("vtkMRMLSliceNodeRed").GetSliceToRAS())
+        contour = slicer.util.arrayFromMarkupsControlPoints(results.find("skin F"), world=True)
+        self.assertLess(np.abs((contour - red[:3, 3]) @ red[:3, 2]).max(), 0.01)
+
+    def test_terminologyIsInSlicersDictionary(self) -> None:
+        self.classifySample()
+        segments, logic = (
+            self.widget.results().find("segmentation").GetSegmentation(),
+            slicer.modules.terminologies.logic(),
+        )
+        for tag in filter(None, (segments.GetSegment(each).GetTerminology() for each in segments.GetSegmentIDs())):
+            name, category, kind = (part.split("^") for part in tag.split("~")[:3])
+            self.assertIn(name[0], logic.FindTerminologyNames(*category[:2], *kind[:2], "", "", []))
+
+    def test_draggingALandmarkUpdatesAtOnceAndIsKept(self) -> None:
+        self.classifySample()
+        before = slicer.util.arrayFromMarkupsControlPoints(self.widget.results().find("skin F"))
+        with mock.patch.object(self.widget, "startJob") as background:
+            target = self.move("nasion", (0, 0, 8))
+        background.assert_not_called()
+        np.testing.assert_allclose(self.record()["landmarks"]["nasion"], target)
+        after = slicer.util.arrayFromMarkupsControlPoints(self.widget.results().find("skin F"))
+        self.assertGreater(after[0, 2] - before[0, 2], 3)
+        self.press(self.ui.applyButton)
+        np.testing.assert_allclose(self.record()["landmarks"]["nasion"], target)
+        self.press(self.ui.resetButton)
+        self.assertAlmostEqual(self.record()["landmarks"]["nasion"][2], target[2] - 8, places=3)
+
+    def test_aLandmarkOffTheHeadWithdrawsTheResult(self) -> None:
+        self.classifySample()
+        self.move("nasion", (0, 90, 0))
+        self.assertIn("from the head's surface", self.widget.status.label.text)
+        self.assertEqual(self.record(), {})
+        self.assertIsNone(self.widget.results().find("table"))
+        self.move("nasion", (0, -90, 0))
+        self.assertEqual(self.record()["prediction"], "sagittal")
+
+    def test_draggingWorksInALoadedScene(self) -> None:
+        self.classifySample()
+        slicer.util.saveScene(str(self.folder / "scene.mrb"))
+        slicer.mrmlScene.Clear()
+        slicer.util.loadScene(str(self.folder / "scene.mrb"))
+        target = self.move("opisthion", (0, 0, -5))
+        np.testing.assert_allclose(self.record()["landmarks"]["opisthion"], target)
+
+    def test_aHeadWithoutAFaceLeadsThroughPlacing(self) -> None:
+        phantom = _phantom("metopic")
+        mesh = phantom.bare.mesh()
+        vault = Mesh(mesh.points, mesh.triangles[(mesh.points[mesh.triangles, 2] > -1).all(axis=1)])
+        self.ui.inputSelector.setCurrentNode(addModel(vault, "vault"))
+        self.assertIn("could not be found", self.pressForError(self.ui.applyButton))
+        interaction = slicer.app.applicationLogic().GetInteractionNode()
+        self.assertEqual(interaction.GetCurrentInteractionMode(), interaction.Place)
+        for index, (name, position) in enumerate(phantom.landmarks.items()):
+            self.assertIn(name, self.ui.instructionLabel.text)
+            self.widget.results().find("landmarks").SetNthControlPointPositionWorld(index, *position)
+            self.wait()
+        self.assertEqual(self.record()["prediction"], "metopic")
+        self.assertEqual(interaction.GetCurrentInteractionMode(), interaction.ViewTransform)
+
+    def test_aLoadedPhotographIsSelectedAndControlIsNoReassurance(self) -> None:
+        self.classifySample()
+        self.widget.form.controls["age"].text = "6"
+        write_mesh(_phantom("control", flattening=7).surface(), self.folder / "photo.ply")
+        photograph = slicer.util.loadModel(str(self.folder / "photo.ply"))
+        self.wait()
+        self.assertIs(self.widget.inputNode(), photograph)
+        self.assertEqual(self.widget.form.controls["age"].text, "")
+        self.press(self.ui.applyButton)
+        self.assertIn("No trained pattern matched", self.ui.findingLabel.text)
+        self.assertIn("lambdoid", self.ui.summaryLabel.text)
+        self.assertEqual(self.record()["measurements"]["cvai_side"], "right")
+
+    def test_ageAndSexAddTheNorms(self) -> None:
+        self.classifySample()
+        self.widget.form.controls["sex"].currentIndex = self.widget.form.controls["sex"].findData("female")
+        self.widget.form.controls["age"].text = "6"
+        self.widget.form.controls["age"].editingFinished()
+        self.wait()
+        rows = {(row[0], row[1]): row[3] for row in cellsOf(self.widget.results().find("table"))[1]}
+        self.assertIn("422.0 mm", rows["Circumference", "skin"])
+        self.assertEqual(rows["Circumference", "bone"], "")
+
+    def test_aCorrectedCavityIsMeasuredAndExported(self) -> None:
+        head = self.classifySample()
+        segmentation = self.widget.results().find("segmentation")
+        cavity = slicer.util.arrayFromSegmentBinaryLabelmap(segmentation, "intracranial", head)
+        cavity[: len(cavity) // 2] = 0
+        slicer.util.updateSegmentBinaryLabelmapFromArray(cavity, segmentation, "intracranial", head)
+        self.press(self.ui.recomputeButton)
+        expected = cavity.sum() * np.prod(head.GetSpacing()) / 1000
+        self.assertAlmostEqual(self.record()["measurements"]["intracranial_volume_ml"], expected, places=2)
+        with mock.patch.object(self.widget, "askForFolder", return_value=str(self.folder)):
+            self.press(self.ui.exportButton)
+        saved = json.loads((self.folder / "result.json").read_text("utf-8"))
+        self.assertAlmostEqual(saved["measurements"]["intracranial_volume_ml"], expected, places=2)
+
+    def test_aSegmentIsChosenByTheSelector(self) -> None:
+        self.classifySample()
+        onBone = self.record()["surfaces"]["bone"]["cephalic_index"]
+        self.ui.inputSelector.setCurrentNode(self.widget.results().find("segmentation"))
+        self.ui.segmentSelector.setCurrentSegmentID("skull")
+        self.ui.applyButton.click()
+        self.wait()
+        if self.widget.watcher.nextToPlace():  # the synthetic skull has no face
+            for index, position in enumerate(_phantom().landmarks.values()):
+                self.widget.watcher.node.SetNthControlPointPositionWorld(index, *position)
+            self.wait()
+        self.assertEqual(self.record()["reason_codes"], ["no_skin"])
+        self.assertAlmostEqual(self.record()["measurements"]["cephalic_index"], onBone, delta=1)
+
+    def writeCohort(self, shapes: dict[str, str], each: int) -> str:
+        rows = ["id,image,label"]
+        for label, shape in shapes.items():
+            for seed in range(each):
+                write_mesh(_phantom(shape, seed=seed).surface(), self.folder / f"{label}{seed}.ply")
+                rows.append(f"{label}{seed},{label}{seed}.ply,{label}")
+        (self.folder / "cohort.csv").write_text("\n".join(rows))
+        return str(self.folder / "cohort.csv")
+
+    def test_cohortRunsInWorkers(self) -> None:
+        self.widget.cohort.tablePath.currentPath = self.writeCohort({"a": "metopic"}, 1)
+        self.widget.cohort.outputPath.currentPath = str(self.folder / "out")
+        self.press(self.widget.cohort.runButton)
+        self.assertIn("metopic", (self.folder / "out" / "summary.csv").read_text("utf-8"))
+
+    def test_trainingOnOwnClassesGivesAModelThatIsUsed(self) -> None:
+        if not all(map(importlib.util.find_spec, ("sklearn", "matplotlib", "openpyxl"))):
+            self.skipTest("The training packages are not installed.")
+        self.ui.trainingTable.currentPath = self.writeCohort({"long": "sagittal", "round": "control"}, 5)
+        self.ui.trainingFolder.currentPath = str(self.folder / "model")
+        self.widget.trainingForm.controls["repeats"].value = 1
+        self.press(self.ui.trainButton)
+        self.ui.inputSelector.setCurrentNode(addModel(_phantom("sagittal", seed=9).surface(), "new"))
+        self.press(self.ui.applyButton)
+        self.assertEqual(self.record()["prediction"], "long")

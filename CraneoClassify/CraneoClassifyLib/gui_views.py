@@ -1,0 +1,122 @@
+"""Showing a head's result in the application's views."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from KernelMedLib.gui import views
+
+if TYPE_CHECKING:
+    from CraneoClassifyLib.outputs import CranioOutput
+
+_WITH_SLICES, _WITHOUT_SLICES = 46201, 46202
+_SLICES = ("Red", "Yellow")
+
+
+def showOutput(head: Any, output: CranioOutput) -> None:
+    manager = slicer.app.layoutManager()
+    if manager is None:
+        return
+    isVolume = head.IsA("vtkMRMLScalarVolumeNode")
+    if head.IsA("vtkMRMLModelNode"):
+        head.SetDisplayVisibility(False)  # the coloured surface lies exactly on it
+    elif isVolume:
+        views.showVolume(head, label=None)
+    layouts, layout = manager.layoutLogic().GetLayoutNode(), _WITH_SLICES if isVolume else _WITHOUT_SLICES
+    if not layouts.IsLayoutDescription(layout):
+        layouts.AddLayoutDescription(layout, _layout(isVolume))
+    views.showLayout(layout, output.table, output.chart)
+    slicer.util.mainWindow().centralWidget().layout().activate()  # the views get their sizes
+    right, forward, up = output.result.frame.axes
+    views.centreOn(output.surface, tuple(-right + 0.8 * forward + 0.6 * up))
+    manager.threeDWidget(0).threeDView().cameraNode().SetViewUp(*up)
+    followOutput(output, midline=True)
+
+
+def followOutput(output: CranioOutput, midline: bool = False) -> None:
+    """Keep the red slice in plane F. The yellow one, where landmarks are dragged, is set on the `midline` only once."""
+    if slicer.app.layoutManager() is None:
+        return
+    result = output.result
+    _showLegend(output.surface)
+    views.showTable(output.table)
+    for view in slicer.util.getNodesByClass("vtkMRMLPlotViewNode"):
+        view.SetPlotChartNodeID(output.chart.GetID() if output.chart else None)
+    if output.chart is not None:
+        _fitChart(output.chart)
+    right, forward, up = result.frame.axes
+    middle = result.head.outermost.centre
+    curves = [curve for (_surface, plane), curve in result.contours.items() if plane == "F"]
+    if midline or not _isBeingDraggedIn(output.landmarks, "Red"):
+        _orient("Red", -right, forward, curves[0].mean(axis=0) if curves else middle)
+    if midline:
+        _orient("Yellow", -forward, up, middle - right * (right @ (middle - result.frame.origin)))
+
+
+def resetSlices() -> None:
+    """A slice turned to one patient's skull base means nothing for the next."""
+    for name in _SLICES:
+        view = slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode")
+        if view is not None and view.GetAttribute("KernelMed.turned"):
+            view.RemoveAttribute("KernelMed.turned")
+            view.SetOrientationToDefault()
+
+
+def _isBeingDraggedIn(landmarks: Any, name: str) -> bool:
+    return bool(landmarks.GetAttribute("Markups.MovingInSliceView") == name)
+
+
+def _orient(name: str, across: Any, upward: Any, through: Any) -> None:
+    view = slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode")
+    matrix = np.vstack([np.column_stack([across, upward, np.cross(across, upward), through]), [0, 0, 0, 1]])
+    view.GetSliceToRAS().DeepCopy(slicer.util.vtkMatrixFromArray(matrix))
+    view.SetAttribute("KernelMed.turned", "yes")
+    view.UpdateMatrices()
+
+
+def _fitChart(chart: Any) -> None:
+    """The same scale on both axes, or the outline would look longer or rounder than it is."""
+    manager = slicer.app.layoutManager()
+    if manager.plotViewCount:
+        view = manager.plotWidget(0).plotView()
+        aspect = max(view.width - 70, 50) / max(view.height - 55, 50)  # without the axes' margins
+        tall = 200 * max(1, 0.9 / aspect)
+        with slicer.util.NodeModify(chart):
+            chart.SetXAxisRangeAuto(False)
+            chart.SetYAxisRangeAuto(False)
+            chart.SetXAxisRange(-85, -85 + tall * aspect)  # the legend is on the right
+            chart.SetYAxisRange(-tall / 2, tall / 2)
+
+
+def _showLegend(surface: Any) -> None:
+    colours, coloured = slicer.modules.colors.logic(), surface.GetDisplayNode().GetScalarVisibility()
+    legend = colours.GetColorLegendDisplayNode(surface)
+    if legend is None and coloured:
+        legend = colours.AddDefaultColorLegendDisplayNode(surface)
+        legend.SetTitleText(_("mm"))
+        legend.SetLabelFormat("%.0f")
+        legend.SetVisibility2D(False)
+        legend.SetSize(0.08, 0.45)
+        legend.SetPosition(0.98, 0.03)
+        legend.SetNumberOfLabels(3)
+        for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
+            text.SetFontSize(12)
+    if legend is not None:
+        legend.SetVisibility(coloured)
+
+
+def _layout(withSlices: bool) -> str:
+    def view(kind: str, tag: str) -> str:
+        return f'<view class="vtkMRML{kind}Node" singletontag="{tag}"/>'
+
+    def split(direction: str, *parts: str) -> str:
+        items = "".join(f'<item splitSize="500">{part}</item>' for part in parts)
+        return f'<layout type="{direction}" split="true">{items}</layout>'
+
+    pictures = split("horizontal", view("View", "1"), *(view("Slice", name) for name in _SLICES if withSlices))
+    figures = split("horizontal", view("PlotView", "PlotView1"), view("TableView", "TableView1"))
+    return split("vertical", pictures, figures)

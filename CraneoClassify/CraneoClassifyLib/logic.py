@@ -1,0 +1,232 @@
+"""Classifying a head in the scene, following its landmarks, and training on a cohort."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from CraneoClassifyLib.conversion import addModel, pointsFromMarkups, sourceFromNode, stateOf
+from kernelmed import cranio
+from kernelmed.cranio import CranioSettings, TrainingSettings
+from kernelmed.io.output import check_writable, write_result
+from kernelmed.progress import Progress, part
+from KernelMedLib.cohorts import cohortJob, optionsOf
+from KernelMedLib.edits import isEdited
+from KernelMedLib.job import Job
+from KernelMedLib.nodes import addVolume, imageFromSegment, linearToWorld, segmentNames
+from KernelMedLib.results import Results
+
+if TYPE_CHECKING:
+    from CraneoClassifyLib.outputs import CranioOutput
+    from kernelmed.cli.cohort import CohortResult
+    from kernelmed.cranio.frame import Landmarks
+    from kernelmed.image import Image
+
+MODULE = "CraneoClassify"
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is to be classified, and how. `landmarks` is a point list or a mapping of names to RAS points."""
+
+    head: Any
+    landmarks: Any = None
+    segment: str | None = None
+    model: PathLike | cranio.ShapeModel | None = None
+    settings: CranioSettings = CranioSettings()
+
+    def tracing(self) -> tuple[Any, ...]:
+        """Equal for two requests that can share one traced head."""
+        return (self.head, self.segment, self.settings.surface, stateOf(self.head))
+
+
+@dataclass(frozen=True)
+class _Session:
+    """The last traced head, which lets a moved landmark skip the slow part."""
+
+    tracing: tuple[Any, ...]
+    result: cranio.CranioResult
+    correctedVolume: float | None
+
+
+class CranioLogic:
+    _session: _Session | None = None
+
+    def classify(
+        self, head: Any, landmarks: Any = None, segment: str | None = None, model: Any = None, **settings: Any
+    ) -> CranioOutput:
+        """Measure and classify a CT volume, label map, segment or model. Keywords are the fields of CranioSettings.
+
+        Without `landmarks` they are found, unless those of an earlier run have been moved: then those are used.
+        """
+        return self.classifyJob(Request(head, landmarks, segment, model, CranioSettings(**settings))).run()
+
+    def classifyJob(self, request: Request, keepLabels: bool = False) -> Job[Any, CranioOutput]:
+        """With `keepLabels` the segmentation stays as it is, and a corrected cavity gives the intracranial volume."""
+        source = sourceFromNode(request.head, request.segment)
+        results, tracing = _resultsFor(request), request.tracing()
+        given, model = _givenLandmarks(request, results), _model(request)
+        keepLabels = keepLabels and results.find("segmentation") is not None
+        corrected = _correctedVolume(results) if keepLabels else None
+
+        def compute(progress: Progress) -> tuple[cranio.CranioResult, Image | None]:
+            result = cranio.classify_head(source, given, request.settings, model, part(progress, 0, 0.85))
+            progress(0.85, "Making the label maps")
+            return result, None if keepLabels else result.labels()
+
+        def apply(computed: tuple[cranio.CranioResult, Image | None]) -> CranioOutput:
+            from CraneoClassifyLib.outputs import writeLabels
+
+            if not keepLabels:
+                writeLabels(results, computed[1])
+            return self._write(request, results, _Session(tracing, computed[0], corrected))
+
+        return Job(compute, apply, [request.head])
+
+    def canUpdate(self, request: Request) -> bool:
+        """Whether the head is traced already, so that `update` is quick."""
+        return self._session is not None and request.head is not None and self._session.tracing == request.tracing()
+
+    def update(self, request: Request) -> CranioOutput:
+        """Bring the results in line with moved landmarks or changed settings, keeping the segmentation."""
+        if self._session is None or not self.canUpdate(request):
+            return self.classifyJob(request, keepLabels=True).run()
+        results = _resultsFor(request)
+        given = _givenLandmarks(request, results)
+        result = cranio.classify_head(self._session.result.head, given, request.settings, _model(request))
+        return self._write(request, results, replace(self._session, result=result))
+
+    def forget(self) -> None:
+        """Free the last head's voxels."""
+        self._session = None
+
+    def resetLandmarks(self, head: Any) -> None:
+        """Let the next run find the landmarks afresh. Moved ones stay in the scene, hidden."""
+        Results(MODULE, head).remove("landmarks")
+
+    def landmarksToPlace(self, head: Any, found: Landmarks | None = None) -> Any:
+        """The head's point list, with an unplaced point for each of the nasion and ears that it lacks."""
+        from CraneoClassifyLib.outputs import writeLandmarks
+        from kernelmed.cranio.frame import LEFT_EAR, NASION, OPISTHION, RIGHT_EAR, landmark_name
+
+        results = Results(MODULE, head)
+        node = results.find("landmarks") or writeLandmarks(results, found or {})
+        present = {
+            landmark_name(node.GetNthControlPointLabel(index)) for index in range(node.GetNumberOfControlPoints())
+        }
+        wantsOpisthion = "no_opisthion" in (record := results.record()).get("reason_codes", ())
+        boneOnly = list(record.get("surfaces", ())) == ["bone"]
+        for name in (NASION, OPISTHION) if wantsOpisthion or boneOnly else (NASION, LEFT_EAR, RIGHT_EAR):
+            if name not in present:
+                node.UnsetNthControlPointPosition(node.AddControlPoint([0, 0, 0], name))
+        return node
+
+    def withdrawFigures(self, head: Any) -> None:
+        """Remove what depends on the landmarks, for when they no longer give a result."""
+        results = Results(MODULE, head)
+        results.keepOnly([results.find(role) for role in ("landmarks", "surface", "segmentation", "labels")])
+        if (surface := results.find("surface")) is not None:
+            surface.GetDisplayNode().SetScalarVisibility(False)
+        results.remove("record")
+
+    def train(self, cohort: PathLike, folder: PathLike | None = None, **settings: Any) -> cranio.TrainingResult:
+        """Train on a cohort table, and write model.npz and the report to `folder`. Keywords: TrainingSettings."""
+        return self.trainJob(cohort, folder, TrainingSettings(**settings)).run()
+
+    def trainJob(
+        self, cohort: PathLike, folder: PathLike | None, settings: TrainingSettings
+    ) -> Job[Any, cranio.TrainingResult]:
+        if folder is not None:
+            check_writable(Path(folder))
+
+        def compute(progress: Progress) -> cranio.TrainingResult:
+            result = cranio.train_model(cohort, settings, part(progress, 0, 0.95))
+            if folder is not None:
+                progress(0.95, "Writing the report")
+                write_result(result, folder, inputs=[Path(cohort)])
+            return result
+
+        def apply(result: cranio.TrainingResult) -> cranio.TrainingResult:
+            rows = result.evaluation.table()
+            trainingResults().table(
+                "evaluation", f"{MODULE} validation", list(rows[0]), [list(row.values()) for row in rows]
+            )
+            return result
+
+        return Job(compute, apply)
+
+    def classifyCohort(
+        self, table: PathLike, folder: PathLike, model: PathLike | None = None, **settings: Any
+    ) -> CohortResult:
+        """What `kernelmed cranio classify --cohort` does."""
+        options = optionsOf(CranioSettings(**settings)) | ({"model": os.fspath(model)} if model else {})
+        return cohortJob(MODULE, "cranio classify", table, folder, options).run()
+
+    def _write(self, request: Request, results: Results, session: _Session) -> CranioOutput:
+        from CraneoClassifyLib.outputs import writeFigures, writeLandmarks
+
+        self._session, result = session, session.result
+        if session.correctedVolume is not None:
+            result = result.with_volume(session.correctedVolume)
+        points = request.landmarks if hasattr(request.landmarks, "IsA") else results.find("landmarks")
+        if points is request.landmarks and points is not None:
+            if points is not results.find("landmarks"):
+                results.remove("landmarks")
+        elif points is None or request.landmarks is not None or not isEdited(points):
+            points = writeLandmarks(results, result.landmarks)
+        return writeFigures(results, result, points)
+
+
+def trainingResults() -> Results:
+    return Results(f"{MODULE} training")
+
+
+def sampleJob(asSurface: bool = False) -> Job[Any, Any]:
+    from kernelmed.cranio.phantom import head_phantom
+
+    if asSurface:
+        return Job(
+            lambda progress: head_phantom("metopic").surface(),
+            lambda mesh: addModel(mesh, "Synthetic infant 3D photograph"),
+        )
+    return Job(
+        lambda progress: head_phantom("sagittal").ct().image, lambda image: addVolume(image, "Synthetic infant CT")
+    )
+
+
+def _resultsFor(request: Request) -> Results:
+    # An alignment that the user has applied to the head must not be rewritten: that would move the head.
+    return Results(MODULE, request.head, inputs=[request.head.GetParentTransformNode()])
+
+
+def _model(request: Request) -> cranio.ShapeModel:
+    return request.model if isinstance(request.model, cranio.ShapeModel) else cranio.load_model(request.model or None)
+
+
+def _givenLandmarks(request: Request, results: Results) -> Landmarks:
+    from kernelmed.cranio.frame import named_landmarks
+
+    if isinstance(request.landmarks, Mapping):
+        return named_landmarks(request.landmarks)
+    if request.landmarks is not None:
+        return named_landmarks(pointsFromMarkups(request.landmarks))
+    own = results.find("landmarks")
+    if own is None or not isEdited(own):
+        return {}
+    if linearToWorld(request.head) is not None:  # they were marked on the head, so they go where it has gone
+        own.SetAndObserveTransformNodeID(request.head.GetTransformNodeID())
+    return named_landmarks(pointsFromMarkups(own))
+
+
+def _correctedVolume(results: Results) -> float | None:
+    from CraneoClassifyLib.outputs import CAVITY_SEGMENT
+
+    segmentation = results.find("segmentation")
+    if not isEdited(segmentation) or CAVITY_SEGMENT not in segmentNames(segmentation):
+        return None
+    cavity = imageFromSegment(segmentation, CAVITY_SEGMENT)
+    return 0.0 if cavity is None else float(cavity.array.sum() * cavity.voxel_volume / 1000)

@@ -1,0 +1,166 @@
+"""A head's result as nodes of the scene."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import slicer
+
+from CraneoClassifyLib.conversion import writeCurve, writeModel, writePoints
+from kernelmed.cranio import pictures
+from kernelmed.cranio.analysis import DEVIATION_ARRAY, CranioResult
+from kernelmed.cranio.cavity import INTRACRANIAL_LABEL, SKULL_LABEL
+from kernelmed.cranio.frame import Landmarks
+from kernelmed.cranio.head import SKIN
+from kernelmed.cranio.reporting import readable_rows
+from kernelmed.image import Image
+from kernelmed.report.pictures import class_colour
+from KernelMedLib.results import Results
+from KernelMedLib.segments import LabelStyle, anatomy
+
+CAVITY_SEGMENT = "intracranial"
+# Slicer's general list lacks this code.
+_INTRACRANIAL = (
+    "Segmentation category and type - DICOM master list~SCT^123037004^Anatomical Structure"
+    "~SCT^1101003^Intracranial~^^~Anatomic codes - DICOM master list~^^~^^"
+)
+LABEL_STYLES = (
+    LabelStyle(SKULL_LABEL, "Skull", (241, 214, 145), anatomy("89546000", "Skull"), "skull"),
+    LabelStyle(INTRACRANIAL_LABEL, "Cranial cavity", (250, 170, 170), _INTRACRANIAL, CAVITY_SEGMENT),
+)
+_DIVERGING_COLOURS = "vtkMRMLColorTableNodeFileDivergingBlueRed.txt"
+
+
+@dataclass(frozen=True)
+class CranioOutput:
+    """The result nodes, None where the input has none, and the library's `result`."""
+
+    result: CranioResult
+    landmarks: Any
+    contours: dict[tuple[str, str], Any]  # by surface and plane
+    surface: Any
+    table: Any
+    chart: Any
+    alignment: Any
+    segmentation: Any
+    labelMap: Any
+
+    @property
+    def prediction(self) -> str | None:
+        return self.result.prediction
+
+    @property
+    def probabilities(self) -> dict[str, float] | None:
+        return self.result.probabilities
+
+    @property
+    def measurements(self) -> dict[str, Any]:
+        return self.result.measurements
+
+
+def writeLandmarks(results: Results, landmarks: Landmarks) -> Any:
+    with results.writing("landmarks", "vtkMRMLMarkupsFiducialNode", "landmarks") as node:
+        writePoints(node, landmarks)
+        node.CreateDefaultDisplayNodes()
+        node.GetDisplayNode().SetSelectedColor(1.0, 0.35, 0.35)
+    return node
+
+
+def writeLabels(results: Results, labels: Image | None) -> None:
+    if labels is None:
+        results.remove("segmentation")
+        results.remove("labels")
+        return
+    display = results.segmentation("segmentation", "skull and cavity", labels, LABEL_STYLES).GetDisplayNode()
+    display.SetOpacity2DFill(0.15)
+    results.labelMap("labels", "skull and cavity labels", labels, LABEL_STYLES)
+
+
+def writeFigures(results: Results, result: CranioResult, landmarks: Any) -> CranioOutput:
+    """Everything that depends on the landmarks."""
+    contours = {key: _writeContour(results, *key, points) for key, points in result.contours.items()}
+    surface, plot = _writeSurface(results, result), _writePlot(results, result)
+    chances = sorted((result.probabilities or {}).items(), key=lambda item: -item[1])
+    rows = [(f"Probability: {result.model.shown(name)}", result.model.surface, f"{p:.3f}", "") for name, p in chances]
+    rows = rows or [("No class", "", result.reason or "", "")]
+    table = results.table("table", "head shape", ("Result", "Surface", "Value", "Norm"), rows + readable_rows(result))
+    with results.writing("alignment", "vtkMRMLLinearTransformNode", "alignment") as alignment:
+        slicer.util.updateTransformMatrixFromArray(alignment, result.frame.matrix @ np.linalg.inv(results.fromWorld))
+    others = [results.find(role) for role in ("segmentation", "labels", "landmarks")]
+    results.keepOnly([*contours.values(), surface, table, alignment, *plot, *others])
+    results.setRecord(result)
+    return CranioOutput(result, landmarks, contours, surface, table, plot[0] if plot else None, alignment, *others[:2])
+
+
+def _writeContour(results: Results, surface: str, plane: str, points: Any) -> Any:
+    with results.writing(f"{surface} {plane}", "vtkMRMLMarkupsClosedCurveNode", f"{surface} contour {plane}") as curve:
+        if not curve.GetNumberOfControlPoints():
+            curve.CreateDefaultDisplayNodes()
+            curve.SetLocked(True)
+            curve.SetNumberOfPointsPerInterpolatingSegment(3)
+            display = curve.GetDisplayNode()
+            display.SetSelectedColor([channel / 255 for channel in pictures.PLANE_COLOURS[plane]])
+            display.SetPropertiesLabelVisibility(False)
+            display.SetFillVisibility(False)
+            display.SetUseGlyphScale(False)
+            display.SetGlyphSize(0.5)
+            display.SetCurveLineSizeMode(display.UseLineDiameter)
+            display.SetLineDiameter(1.6 if surface == SKIN else 1.0)
+        writeCurve(curve, points)
+    return curve
+
+
+def _writeSurface(results: Results, result: CranioResult) -> Any:
+    distance = result.deviation
+    with results.writing("surface", "vtkMRMLModelNode", "surface") as model:
+        scalars = None if distance is None else {DEVIATION_ARRAY: np.nan_to_num(distance)}
+        writeModel(model, result.surface_mesh.transformed(results.fromWorld), scalars)
+        display = model.GetDisplayNode()
+        with slicer.util.NodeModify(display):
+            display.SetColor(0.87, 0.87, 0.87)
+            display.SetActiveScalarName(DEVIATION_ARRAY)
+            display.SetAndObserveColorNodeID(_DIVERGING_COLOURS)
+            display.SetScalarRangeFlag(display.UseManualScalarRange)
+            display.SetScalarRange(-pictures.DEVIATION_RANGE_MM, pictures.DEVIATION_RANGE_MM)
+            display.SetScalarVisibility(distance is not None)
+    return model
+
+
+def _writePlot(results: Results, result: CranioResult) -> list[Any]:
+    """The chart, its table and its series: the outline from above, over the class means."""
+    if result.verdict.profile is None:
+        return []
+    curves = {f"{name} mean": curve for name, curve in pictures.class_outlines(result).items()}
+    curves["this head"] = result.verdict.profile[pictures.PLOTTED_LEVEL]
+    middle = curves["this head"].mean(axis=0)
+    values = np.hstack([(np.vstack([curve, curve[:1]]) - middle)[:, :2] for curve in curves.values()])
+    columns = [f"{axis}{index}" for index in range(len(curves)) for axis in "xy"]
+    table = results.table("outlines", "outlines", columns, values.round(2).tolist())
+    series = []
+    for index, name in enumerate(curves):
+        own = index == len(curves) - 1
+        with (
+            results.writing(f"outline {index}", "vtkMRMLPlotSeriesNode", "outline") as line,
+            slicer.util.NodeModify(line),
+        ):
+            line.SetName(name)  # the legend shows it
+            line.SetPlotType(line.PlotTypeScatter)
+            line.SetAndObserveTableNodeID(table.GetID())
+            line.SetXColumnName(f"x{index}")
+            line.SetYColumnName(f"y{index}")
+            line.SetMarkerStyle(line.MarkerStyleNone)
+            line.SetColor(*((0, 0, 0) if own else (channel / 255 for channel in class_colour(index))))
+            line.SetLineWidth(4 if own else 1.5)
+        series.append(line)
+    with results.writing("chart", "vtkMRMLPlotChartNode", "outline chart") as chart, slicer.util.NodeModify(chart):
+        if [chart.GetNthPlotSeriesNode(index) for index in range(chart.GetNumberOfPlotSeriesNodes())] != series:
+            chart.RemoveAllPlotSeriesNodeIDs()
+            for line in series:
+                chart.AddAndObservePlotSeriesNodeID(line.GetID())
+        chart.SetXAxisTitle("Left to right (mm)")
+        chart.SetYAxisTitle("Back to front (mm)")
+        chart.SetLegendFontSize(12)
+        chart.SetAxisTitleFontSize(12)
+    return [chart, table, *series]
