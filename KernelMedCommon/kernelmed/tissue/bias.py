@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from kernelmed.tissue.clustering import fuzzy_memberships, product
-from kernelmed.tissue.scales import TISSUE_STARTS, tissue_scale
+from kernelmed.tissue.scales import tissue_scale, tissue_starts
 from kernelmed.tissue.survey import Survey
 
 DEGREE = 4
@@ -67,8 +67,8 @@ def estimate_fields(
 
     scale = tissue_scale(values[0], bright_csf)
     scale = replace(scale, high=1.5 * scale.high)  # correction may raise values past the range that they had
-    starts = TISSUE_STARTS if classes is None else (np.arange(classes) + 0.5) / classes
-    centres = np.quantile(scale(values[0]), starts)
+    feature = scale(values[0])
+    centres = tissue_starts(feature) if classes is None else np.quantile(feature, (np.arange(classes) + 0.5) / classes)
     fits, residuals = np.zeros((len(arrays), len(powers))), np.array(logs)
     # Raising the degree step by step keeps a strong field from being mistaken for a class.
     for terms in np.cumsum(np.bincount(powers.sum(axis=1)))[1:]:

@@ -12,7 +12,7 @@ from kernelmed.tissue.clustering import Clusters, cluster
 from kernelmed.tissue.contrast import leading_channel
 from kernelmed.tissue.denoise import filtered, measure_noise
 from kernelmed.tissue.histogram import Histogram
-from kernelmed.tissue.scales import TISSUE_STARTS, Scale, channel_scales, plain_scale, tissue_scale
+from kernelmed.tissue.scales import Scale, channel_scales, plain_scale, tissue_scale, tissue_starts
 from kernelmed.tissue.settings import SegmentSettings
 from kernelmed.tissue.survey import Survey
 
@@ -88,7 +88,7 @@ def _brain_scales(sampled: list[np.ndarray], bright_csf: bool) -> tuple[list[Sca
     """Each channel's scale, and its (tissue, channel) means as the first channel alone sees the tissues."""
     scale = tissue_scale(sampled[0], bright_csf)
     histogram = Histogram([sampled[0]], [scale])
-    start = np.quantile(scale(sampled[0]), TISSUE_STARTS)[:, None]
+    start = tissue_starts(scale(sampled[0]))[:, None]
     clusters = _cluster(histogram, SegmentSettings(method="fcm"), start if len(np.unique(start)) == 3 else None)
     tissues = histogram.per_voxel(histogram.memberships(clusters)[np.argsort(clusters.centres[:, 0])].argmax(axis=0))
     counts = np.maximum(np.bincount(tissues, minlength=3), 1)

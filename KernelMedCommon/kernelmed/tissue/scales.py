@@ -6,7 +6,6 @@ import numpy as np
 
 from kernelmed.errors import InputError
 
-TISSUE_STARTS = (0.04, 0.4, 0.88)  # quantiles that lie in CSF, grey and white matter
 TAILS = (0.001, 0.999)
 # Further channels show the tissues' borders in other places, as each mixes tissues in its own way.
 FURTHER_CHANNEL_WEIGHT = 0.5
@@ -38,6 +37,12 @@ def tissue_scale(values: np.ndarray, bright_csf: bool) -> Scale:
     if not bright_csf or median <= 0:
         return Scale(low, high)
     return Scale(max(low, 0.5 * median), high, -median, logarithmic=True)
+
+
+def tissue_starts(feature: np.ndarray) -> np.ndarray:
+    """First guesses of the three centres. They follow the range, as the tissues' shares vary too much."""
+    low, high = np.quantile(feature, [0.01, 0.98])
+    return low + (high - low) * np.array([0.1, 0.6, 0.9])
 
 
 def plain_scale(sampled: np.ndarray, values: np.ndarray, first_channel: np.ndarray) -> Scale:

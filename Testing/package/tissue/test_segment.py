@@ -103,6 +103,14 @@ def test_tissues_are_named_rightly_in_each_contrast(contrast, stated):
     assert accuracy(result, head.truth) > 0.88
 
 
+@pytest.mark.parametrize("levels", [(40, 100, 140), (200, 100, 70)])
+def test_much_csf_and_little_white_matter_do_not_mislead_the_bias_field(levels):
+    radius = np.linalg.norm(np.indices((48,) * 3) / 23.5 - 1, axis=0)
+    truth = Image(np.digitize(-radius, [-0.9, -0.75, -0.5]), np.diag([3, 3, 3, 1]))
+    array = np.array([0, *levels])[truth.array] + np.random.default_rng(0).normal(0, 3, radius.shape)
+    assert accuracy(segment(truth.with_array(array), mask=truth), truth) > 0.99
+
+
 def test_a_t2_head_takes_its_brain_from_a_t1_beside_it(phantom, t2_phantom):
     result = segment(t2_phantom.image, channels=[phantom.image])
     assert result.contrast == "t1"
