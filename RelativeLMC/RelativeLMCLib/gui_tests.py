@@ -68,6 +68,19 @@ class RegionWidgetTests(KernelMedTest):
         self.press(self.ui.applyButton)
         self.assertEqual([self.column("features", name) for name in ("region", "morph_size")], [["3"], ["1000"]])
 
+    def test_dpiIsNeverTakenForSpacing(self) -> None:
+        from PIL import Image
+
+        Image.linear_gradient("L").convert("RGB").save(self.folder / "photo.jpg", dpi=(300, 300))
+        slicer.util.loadVolume(str(self.folder / "photo.jpg"))
+        self.press(self.ui.applyButton)
+        self.assertTrue(slicer.util.saveScene(str(self.folder / "scene.mrb")))
+        slicer.mrmlScene.Clear()
+        slicer.util.loadScene(str(self.folder / "scene.mrb"))
+        self.press(self.ui.applyButton)
+        self.assertEqual(self.column("features", "morph_size"), [str(256 * 256)])
+        self.assertIn("spacing is unknown", self.ui.summaryLabel.text)
+
     def test_measuresACell(self) -> None:
         preset = self.widget.form.controls["preset"]
         preset.currentIndex = preset.findData("cell")

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import slicer
 import vtk
-from PIL import Image as Pillow
 from pydicom.uid import ComputedRadiographyImageStorage, generate_uid
 
 from kernelmed.errors import InputError
@@ -107,19 +106,14 @@ def test_a_spacing_set_in_the_volumes_module_beats_the_tags(data):
     assert logic.extractFeatures(volume).result["morph_size"][0] == pytest.approx(64)
 
 
-@pytest.mark.parametrize("name", ["scan.dcm", "photo.tif"])
-def test_a_saved_scene_keeps_what_the_file_said_about_spacing(name, tmp_path, reload_scene):
-    pixels = (PHANTOM.image.array[0] // 5).astype(np.uint8)
-    if name == "photo.tif":
-        Pillow.fromarray(pixels).save(tmp_path / name, dpi=(300, 300))
-    else:
-        dataset = base_dataset(ComputedRadiographyImageStorage, generate_uid(), 1)
-        dataset.Modality, dataset.PixelSpacing = "CR", [0.3, 0.2]
-        dataset.set_pixel_data(pixels, "MONOCHROME1", 8)
-        dataset.save_as(tmp_path / name, enforce_file_format=True)
-    expected = extract_features(read_image(tmp_path / name))
-    assert expected["morph_size"][0] == pytest.approx(pixels.size * (1 if name == "photo.tif" else 0.06))
-    before = logic.extractFeatures(load(tmp_path / name)).result
+def test_a_saved_scene_keeps_the_spacing_of_the_dicom_tags(tmp_path, reload_scene):
+    dataset = base_dataset(ComputedRadiographyImageStorage, generate_uid(), 1)
+    dataset.Modality, dataset.PixelSpacing = "CR", [0.3, 0.2]
+    dataset.set_pixel_data(PHANTOM.image.array[0], "MONOCHROME1", 12)
+    dataset.save_as(tmp_path / "scan.dcm", enforce_file_format=True)
+    expected = extract_features(read_image(tmp_path / "scan.dcm"))
+    assert expected["morph_size"][0] == pytest.approx(PHANTOM.image.array.size * 0.06)
+    before = logic.extractFeatures(load(tmp_path / "scan.dcm")).result
     reload_scene()
     after = logic.extractFeatures(slicer.mrmlScene.GetFirstNodeByName("loaded")).result
     for result in (before, after):

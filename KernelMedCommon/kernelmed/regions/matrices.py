@@ -124,7 +124,9 @@ def _join_runs(strip: np.ndarray, axis_strides: list[int]) -> tuple[np.ndarray, 
     starts = np.concatenate([[True], padded[1:] != padded[:-1]])
     begins = np.flatnonzero(starts[:size])
     lengths = np.diff(begins, append=size)
-    run_of = np.repeat(np.arange(len(begins)), lengths)
+    run_of = starts[:size].astype(np.intp)
+    run_of[0] = 0
+    np.cumsum(run_of, out=run_of)
     inside = strip > 0
     earlier, later = [], []
     for line in _forward_steps(axis_strides[:-1]):
