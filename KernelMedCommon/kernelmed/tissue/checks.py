@@ -70,6 +70,8 @@ def check_tissues(
     `classes` holds 0, 1 or 2 for each sample, and `lead` is the corrected channel that named them.
     """
     given = region == "mask"
+    if not given:
+        _check_brain_shape(classes, lead, survey, region)
     shares = np.bincount(classes, minlength=3) / len(classes)
     for name, share, (low, high) in zip(
         TISSUES, shares, ANY_REGION_SHARES if given else WHOLE_BRAIN_SHARES, strict=True
@@ -82,8 +84,6 @@ def check_tissues(
             )
     if contrast == "pd" and shares[0] > 1 / 3:
         raise InputError("CSF cannot be told from grey matter in this PD image. Give a T1 or T2 beside it.")
-    if not given:
-        _check_brain_shape(classes, lead, survey, region)
     if not (given and stated == "t1") and not _white_matter_is_plausible(classes, lead, survey, given):
         raise InputError(
             "The classes do not lie as in a brain, with even white matter beneath the cortex. This happens with "

@@ -56,7 +56,13 @@ def classify(
     order = [lead, *(channel for channel in range(len(arrays)) if channel != lead)]
     arrays, field = [arrays[channel] for channel in order], None
     if settings.corrects_bias:
-        fields = estimate_fields(arrays, survey, bright_csf, settings.classes if settings.plain else None)
+        guides = arrays
+        if settings.chosen_filter == "none":  # in strong noise, classes follow the noise and hide the field
+            guides = [
+                filtered(a, mask, survey.spacing, "nonlocal", noises[n]) for a, n in zip(arrays, order, strict=True)
+            ]
+        fields = estimate_fields(guides, survey, bright_csf, settings.classes if settings.plain else None)
+        del guides
         field = fields[order.index(0)]
         for position, each in enumerate(fields):
             gain = each.on_grid(mask.shape)
