@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernelmed.errors import InputError
+from kernelmed.image import Image
 
 MIN_PIXELS = 16
 MAX_REGIONS = 2000
@@ -40,13 +41,10 @@ class Region:
     ) -> "Region":
         """The region of a (k, j, i) mask whose first pixel lies at `origin` in the image."""
         mask = mask.astype(bool, copy=False)
-        tight = []
-        for axis in range(3):
-            filled = np.flatnonzero(mask.any(axis=tuple({0, 1, 2} - {axis})))
-            tight.append(slice(int(filled[0]), int(filled[-1]) + 1) if len(filled) else slice(0, 0))
+        tight = (Image(mask, np.eye(4)).occupied_box() if mask.size else None) or (slice(0, 0),) * 3
         box = tuple(slice(part.start + at, part.stop + at) for part, at in zip(tight, origin, strict=True))
-        inner = None if nucleus is None else nucleus[tuple(tight)].astype(bool)
-        return cls(name, mask[tuple(tight)].copy(), box, inner)
+        inner = None if nucleus is None else nucleus[tight].astype(bool)
+        return cls(name, mask[tight].copy(), box, inner)
 
     @property
     def pixel_count(self) -> int:
