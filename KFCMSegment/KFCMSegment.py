@@ -12,6 +12,7 @@ from kernelmed.tissue.volumes import class_title
 from KernelMedLib.cohorts import optionsOf
 from KernelMedLib.gui import views
 from KernelMedLib.gui.cohort_section import CohortSection
+from KernelMedLib.gui.editor import openSegmentEditor
 from KernelMedLib.gui.module import describeModule
 from KernelMedLib.gui.testing import KernelMedTest
 from KernelMedLib.gui.text import translated
@@ -120,11 +121,7 @@ class KFCMSegmentWidget(KernelMedWidget):
 
     def openEditor(self) -> None:
         segmentation = self.ui.resultSelector.currentNode()
-        segmentation.SetDisplayVisibility(True)
-        slicer.util.selectModule("SegmentEditor")
-        editor = slicer.util.getModuleWidget("SegmentEditor").editor
-        editor.setSegmentationNode(segmentation)
-        editor.setSourceVolumeNode(sourceOf(segmentation))
+        openSegmentEditor(segmentation, sourceOf(segmentation))
 
     def updateControls(self) -> None:
         results, segmentation = self.results(), self.ui.resultSelector.currentNode()

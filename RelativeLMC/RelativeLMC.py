@@ -20,7 +20,7 @@ from KernelMedLib.results import sourceOf
 from RelativeLMCLib import gui_tests
 from RelativeLMCLib.gui_layouts import PICTURE_AND_TABLE, registerLayouts
 from RelativeLMCLib.gui_training import TrainingSection, findingOf
-from RelativeLMCLib.inputs import outlinesOf
+from RelativeLMCLib.inputs import noteSpacing, outlinesOf
 from RelativeLMCLib.logic import ClassifyOutput, FeaturesOutput, RegionLogic, sampleJob
 
 _SPACINGS = ("spacing", "row_spacing", "slice_spacing")
@@ -46,6 +46,12 @@ class RelativeLMC(ScriptedLoadableModule):
             },
         )
         slicer.app.connect("startupCompleted()", registerLayouts)
+        slicer.app.coreIOManager().connect("newFileLoaded(qSlicerIO::IOProperties)", self.onFileLoaded)
+
+    def onFileLoaded(self, properties: dict[str, Any]) -> None:
+        if properties.get("fileType") == "VolumeFile":
+            for nodeId in properties.get("nodeIDs") or ():
+                noteSpacing(slicer.mrmlScene.GetNodeByID(nodeId))
 
 
 class RelativeLMCLogic(ScriptedLoadableModuleLogic, RegionLogic):

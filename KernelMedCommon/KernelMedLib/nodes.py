@@ -52,8 +52,6 @@ def imageFromVolume(volume: Any, labels: bool = False) -> Image:
             "{name} has {count} values in each voxel. Choose a single volume.", name=name, count=components
         )
     check_voxels([*data.GetDimensions(), components], name)
-    storage = volume.GetStorageNode()
-    isPicture = Path((storage and storage.GetFileName()) or "").suffix.lower() in PICTURE_SUFFIXES
     toWorld, toRas = linearToWorld(volume), vtk.vtkMatrix4x4()
     if toWorld is None:
         data, toWorld, bending = vtk.vtkImageData(), np.eye(4), vtk.vtkGeneralTransform()
@@ -65,8 +63,15 @@ def imageFromVolume(volume: Any, labels: bool = False) -> Image:
     return Image(
         (array[..., :3] if components > 1 else array).copy(),
         toWorld @ slicer.util.arrayFromVTKMatrix(toRas) @ _extentOffset(data),
-        spacing_known=not isPicture and not volume.GetAttribute("KernelMed.spacingUnknown"),
+        spacing_known=isSpacingKnown(volume),
     )
+
+
+def isSpacingKnown(volume: Any) -> bool:
+    """Slicer takes a picture's spacing from its dpi, which says nothing about the size of the anatomy."""
+    storage = volume.GetStorageNode()
+    isPicture = Path((storage and storage.GetFileName()) or "").suffix.lower() in PICTURE_SUFFIXES
+    return not isPicture and not volume.GetAttribute("KernelMed.spacingUnknown")
 
 
 def writeVolume(volume: Any, image: Image) -> None:

@@ -167,3 +167,14 @@ class RegionWidgetTests(KernelMedTest):
         self.widget.cohort.outputPath.currentPath = str(self.folder / "out")
         self.press(self.widget.cohort.runButton)
         self.assertTrue((self.folder / "out" / "synthetic-002" / "features.csv").is_file())
+
+    def test_dpiIsNoSpacingInASceneSavedBeforeMeasuring(self) -> None:
+        from PIL import Image as Pillow
+
+        Pillow.effect_noise((80, 60), 30).save(self.folder / "film.jpg", dpi=(300, 300))
+        slicer.util.loadVolume(str(self.folder / "film.jpg"), {"singleFile": True})
+        slicer.util.saveScene(str(self.folder / "scene.mrb"))
+        slicer.mrmlScene.Clear()
+        slicer.util.loadScene(str(self.folder / "scene.mrb"))
+        features = self.widget.logic.extractFeatures(slicer.util.getNode("film"), None)
+        self.assertEqual(list(features.result["morph_size"]), [80 * 60])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -16,13 +17,21 @@ from kernelmed.io.output import Result, record_of
 from kernelmed.regions import ScaleSettings
 from kernelmed.regions.boxes import world_box
 from kernelmed.regions.region import Region
-from KernelMedLib.nodes import findSegment, imageFromSegment, imageFromVolume, linearToWorld, segmentNames
+from KernelMedLib.nodes import (
+    findSegment,
+    imageFromSegment,
+    imageFromVolume,
+    isSpacingKnown,
+    linearToWorld,
+    segmentNames,
+)
 from KernelMedLib.results import Results, isResult
 
 Scale = TypeVar("Scale", bound=ScaleSettings)
 
 MODULE = "RelativeLMC"
 _SPACING_KEY = "file_spacing"
+_SPACING_NOTE = "KernelMed.fileSpacing"
 _SPACING_TAGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
 
 
@@ -65,13 +74,14 @@ class Case(Generic[Scale]):
     """A volume and its regions, copied out of the scene, with the spacing that its file really gives.
 
     Slicer's loader often gives a radiograph 1 mm, and takes a picture's spacing from its dpi. A saved scene keeps that
-    spacing but not the file, so what the file said is kept in the record of the results.
+    spacing but not the file, so what the file said is noted on loading, and kept in the record of the results.
     """
 
     def __init__(self, volume: Any, regions: Any, segment: str | None, settings: Scale) -> None:
         image = imageFromVolume(volume)
         self.results = Results(MODULE, volume, inputs=[regions])
-        self._spacing = _trueSpacing(volume, image.spacing_known, self.results.record().get(_SPACING_KEY))
+        earlier = self.results.record().get(_SPACING_KEY) or json.loads(volume.GetAttribute(_SPACING_NOTE) or "{}")
+        self._spacing = _trueSpacing(volume, image.spacing_known, earlier)
         self.image = replace(image, spacing_known=self._spacing["known"])
         self.warnings: list[str] = []
         self.regions = regionsOf(regions, self.image, segment, self.warnings)
@@ -82,6 +92,13 @@ class Case(Generic[Scale]):
 
     def keepRecord(self, result: Result, finding: str) -> None:
         self.results.setRecord(record_of(result) | {"finding": finding, _SPACING_KEY: self._spacing})
+
+
+def noteSpacing(volume: Any) -> None:
+    """Note on a freshly loaded 2D image what its file says, for a scene that is saved before anything is measured."""
+    isImage = volume is not None and volume.IsA("vtkMRMLScalarVolumeNode") and volume.GetImageData()
+    if isImage and volume.GetImageData().GetDimensions()[2] == 1:
+        volume.SetAttribute(_SPACING_NOTE, json.dumps(_trueSpacing(volume, isSpacingKnown(volume), None)))
 
 
 def _trueSpacing(volume: Any, known: bool, earlier: dict[str, Any] | None) -> dict[str, Any]:
