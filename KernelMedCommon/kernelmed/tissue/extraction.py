@@ -107,7 +107,7 @@ def stripped_brain(array: np.ndarray, spacing: np.ndarray) -> np.ndarray | None:
     if (dark < 0.75 * np.minimum(np.maximum.accumulate(dark), inner)).any():
         return None
     # A soft edge fades through values darker than any CSF, which would take a class of their own.
-    darkest = np.quantile(coarse[depth > SCALP_MM + 4], 0.01)
+    darkest = np.quantile(coarse[depth > SCALP_MM + 4], 0.003)
     if darkest > blank:
         foreground &= array > blank + 0.6 * (darkest - blank)
     box = bounding_box(foreground)

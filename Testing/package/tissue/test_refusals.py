@@ -41,7 +41,8 @@ def knee(phantom):
 
 def shells(phantom):
     radius = np.hypot(*radii(phantom))
-    return (radius < 0.75) * (40 + 50 * (radius < 0.7) + 40 * (radius < 0.55) + 3 * noise(phantom))
+    levels = np.array([40, 130, 90, 40, 0])[np.digitize(radius, [0.15, 0.55, 0.7, 0.75])]
+    return levels + 3 * noise(phantom) * (levels > 0)
 
 
 def marbled_ball(phantom):
