@@ -31,15 +31,12 @@ STRUCTURES = ("hippocampus", "amygdala", "thalamus", "cortex")
 WRONG_ORIGIN = rigid_motion((12, -7, 9), (150, -220, 400))
 ANTS = """
 import json, os, sys, time
-folder, os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"], mode = sys.argv[1:]
+folder, os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = sys.argv[1:]
 import ants
 t1, template, atlas = (ants.image_read(f"{folder}/{name}.nii") for name in ("t1", "template", "atlas"))
 wall, cpu = time.perf_counter(), time.process_time()
-pair, options = (t1, template), {}
-if mode == "2 mm":
-    pair = [ants.resample_image(each, (2, 2, 2), interp_type=0) for each in pair]
-    options = {"reg_iterations": (40, 20, 10)}
-found = ants.registration(*pair, "SyN", outprefix=f"{folder}/ants", **options)
+pair = [ants.resample_image(each, (2, 2, 2), interp_type=0) for each in pair]
+found = ants.registration(*pair, "SyN", outprefix=f"{folder}/ants", reg_iterations=(40, 20, 10))
 labels = ants.apply_transforms(t1, atlas, found["fwdtransforms"], "nearestNeighbor")
 print(json.dumps([time.perf_counter() - wall, time.process_time() - cpu]))
 ants.image_write(labels, f"{folder}/labels.nii")
@@ -179,7 +176,7 @@ def deficit() -> None:
     )
 
 
-def against_ants(mode: str) -> None:
+def against_ants() -> None:
     def ours() -> Image:
         return (
             atlas()
@@ -201,9 +198,9 @@ def against_ants(mode: str) -> None:
                 ("atlas", atlas().regions.labels()),
             ):
                 write_image(image, Path(folder, f"{name}.nii"))
-            times = json.loads(subprocess.check_output([python, "-c", ANTS, folder, str(core_count()), mode]))
+            times = json.loads(subprocess.check_output([python, "-c", ANTS, folder, str(core_count())]))
             ratios = f"{times[0] / wall:.1f}, {times[1] / cpu:.1f}"
-            rows.append([f"antspyx SyN, {mode}", *times, ratios, *dice(read_image(Path(folder, "labels.nii")))])
+            rows.append(["antspyx SyN at 2 mm", *times, ratios, *dice(read_image(Path(folder, "labels.nii")))])
     columns = ["method", "wall (s)", "CPU (s)", "times ours (wall, CPU)", *STRUCTURES]
     print_table("Registering subject1 and carrying the atlas to it", columns, rows)
 
@@ -231,5 +228,4 @@ def speed() -> None:
 
 if __name__ == "__main__":
     parts = {each.__name__: each for each in (registration, failures, pet, deficit, speed)}
-    peers = {"speed-ants": lambda: against_ants("2 mm"), "ants-defaults": lambda: against_ants("defaults")}
-    run_parts(parts | peers, __doc__)
+    run_parts(parts | {"speed-ants": against_ants}, __doc__)

@@ -96,12 +96,10 @@ class TrainingSections:
         layouts = manager.layoutLogic().GetLayoutNode()
         if not layouts.IsLayoutDescription(_LAYOUT_ID):
             layouts.AddLayoutDescription(_LAYOUT_ID, _LAYOUT)
-        chart = results.find("chart")
-        if (
-            chart is not None and not chart.GetNumberOfPlotSeriesNodes()
-        ):  # an open plot view drops them as a scene loads
-            for curve in filter(lambda node: node.IsA("vtkMRMLPlotSeriesNode"), results.nodes()):
-                chart.AddAndObservePlotSeriesNodeID(curve.GetID())
+        if (chart := results.find("chart")) is not None:
+            for node in results.nodes():  # an open plot view drops curves from a chart while a scene loads
+                if node.IsA("vtkMRMLPlotSeriesNode") and not chart.HasPlotSeriesNodeID(node.GetID()):
+                    chart.AddAndObservePlotSeriesNodeID(node.GetID())
         views.showOnly(self._widget.moduleName, None)
         views.showLayout(_LAYOUT_ID, results.find("comparison"), chart)
         second, selection = (

@@ -62,16 +62,17 @@ def make_subject(severity: float = 1.0, seed: int = 0, spacing: float = 2.0) -> 
 def make_cohort(patient: Features, subjects: int = 40) -> Table:
     """A table like a cohort's summary.csv, with labels: controls, and patients who resemble this generated one."""
     names = patient.regions.names
-    losses = {columns.MRI: (_ATROPHIC, _ATROPHY), columns.PET: (HYPOMETABOLIC, _DEFICIT)}
+    # A shrunken region also loses uptake to the fluid around it. Blur hides part of each true loss.
+    affected, loss = {columns.MRI: _ATROPHIC, columns.PET: _ATROPHIC + HYPOMETABOLIC}, 0.22
     row, random = patient.row(), np.random.default_rng(0)
     made_with = {header: text for header, text in row.items() if columns.split_column(header)[0] == columns.PROVENANCE}
     rows = []
     for number in range(subjects):
         cells: dict[str, object] = {"id": f"synthetic-{number + 1:02}", "label": ("NC", "AD")[number % 2]}
-        for modality in (name for name in losses if name in patient.values()):
-            (endings, loss), severity = losses[modality], random.normal(0.75 * (number % 2), 0.3)
+        for modality in (name for name in affected if name in patient.values()):
+            severity = random.normal(0.75 * (number % 2), 0.3)
             for name in names:
-                change = (1 - loss * severity) / (1 - loss) if name.endswith(endings) else 1.0
+                change = (1 - loss * severity) / (1 - loss) if name.endswith(affected[modality]) else 1.0
                 header = columns.column(modality, name)
                 cells[header] = row[header] * change * random.normal(1, 0.08)
         rows.append(cells | made_with)
