@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +37,7 @@ class Request:
     landmarks: Any = None
     segment: str | None = None
     model: PathLike | cranio.ShapeModel | None = None
-    settings: CranioSettings = CranioSettings()
+    settings: CranioSettings = field(default_factory=CranioSettings)
 
     def tracing(self) -> tuple[Any, ...]:
         """Equal for two requests that can share one traced head."""

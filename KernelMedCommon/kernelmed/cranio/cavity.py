@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernelmed.cranio import sphere
+from kernelmed.cranio.head import narrow_gaps
 from kernelmed.cranio.shell import Shell
 from kernelmed.cranio.sphere import Mask
 from kernelmed.cranio.voxels import Block
@@ -63,6 +64,6 @@ def find_cavity(block: Block, skull: Mask, inner: Shell, outer: Shell, from_ct: 
     offsets = (inner.point(sphere.spread(1000)) - inner.centre) * shares
     weight = np.linalg.norm(offsets, axis=-1) ** 3 / shares[..., 0]
     outside = ~block.contains(block.indices(inner.centre + offsets))
-    walled = inner.sees(inner.centre + sphere.spread(1000))
-    is_whole = weight[outside].sum() < 0.005 * weight.sum() and walled.mean() > 0.65
+    walled = narrow_gaps(inner).ravel()[sphere.cells(sphere.spread(1000))]
+    is_whole = weight[outside].sum() < 0.005 * weight.sum() and walled.mean() > 0.93
     return Cavity(block, skull, (visible | hidden) & ~skull, bool(is_whole), from_ct)

@@ -28,7 +28,7 @@ def find_vault(points: Array) -> tuple[Array, float]:
     places, room = places[room > _SMALLEST_RADIUS], room[room > _SMALLEST_RADIUS]
     room = np.minimum(room, KDTree(_thinned(points, 7.0)).query(places, eps=0.05)[0])
     room[room > _LARGEST_RADIUS] = 0
-    candidates = []
+    candidates: list[tuple[float, Array, float]] = []
     while len(candidates) < 8 and room.max(initial=0) > _SMALLEST_RADIUS:
         best = int(np.argmax(room))
         candidates.append(_settle(points, places[best], float(room[best])))

@@ -81,8 +81,9 @@ def _fit(views: Floats, labels: Indices, n_classes: int, costs: tuple[float, ...
         weights, intercepts = np.zeros((features.shape[1], n_classes)), np.full(n_classes, _ABSENT_SCORE)
         intercepts[present] = 0
         if len(present) > 1:
-            # The views of one head together weigh as one case.
-            solver = LogisticRegression(C=cost / views.shape[1], class_weight="balanced", max_iter=500).fit(features, y)
+            # All classes weigh the same, and the views of one head together as much as one case.
+            shares = len(labels) / (len(present) * np.bincount(y))
+            solver = LogisticRegression(max_iter=500).fit(features, y, sample_weight=cost * shares[y])
             scored = present[-len(solver.coef_) :]
             weights[:, scored], intercepts[scored] = solver.coef_.T, solver.intercept_
         symmetric = whiten @ weights[: whiten.shape[1]]

@@ -15,6 +15,7 @@ from kernelmed.cranio.sphere import Array
 PLANES = ("M", "F", "A")
 _EAR_TOP = 0.45  # share of the head's height
 _EAR_SECTOR = (-0.3, 0.24)  # back and forward of the origin, as shares of the head's radius
+_SMALLEST_LID = 0.085  # share of the vault
 _CROWN = sphere.direction(np.radians(np.arange(45, 90, 5))[:, None], sphere.around(24)).reshape(-1, 3)
 
 
@@ -48,7 +49,19 @@ def missing_share(shell: Shell, frame: Frame) -> float:
     points = shell.point(sphere.spread(3000))
     local = frame.to_local(points)
     vault = local[:, 2] > 0.12 * local[:, 2].max()
-    return float(1 - shell.sees(points[vault]).mean())
+    return float(1 - (shell.sees(points[vault]) & ~_on_lid(shell, points[vault], frame.axes[2])).mean())
+
+
+def _on_lid(shell: Shell, points: Array, up: Array) -> sphere.Mask:
+    """The points on a flat top, which a cut leaves when the scan is padded with air or the surface is closed."""
+    trials = points[::6]
+    rays = sphere.unit(trials - shell.centre)
+    across = [shell.point(rays + 0.1 * way) - shell.point(rays - 0.1 * way) for way in sphere.tangents(rays)]
+    normals = sphere.unit(np.cross(across[0], across[1]))
+    flat = np.abs(normals @ points.T - (normals * trials).sum(axis=1, keepdims=True)) < 0.008 * shell.size
+    flat &= (normals @ up > 0.7)[:, None]  # the back of a head may well lie flat
+    lid = flat[np.argmax(flat.sum(axis=1))] if len(flat) else np.zeros(len(points), bool)
+    return np.asarray(lid & (lid.sum() > _SMALLEST_LID * len(points)))
 
 
 def outlines(shell: Shell, frame: Frame, shares: Sequence[float] | Array, count: int, has_ears: bool) -> Outlines:

@@ -42,14 +42,16 @@ def find_noses(shell: Shell) -> list[Face]:
     depth = np.tile(_hollows(shell, forward, right, _BESIDE_NOSE), 2)
     forward, right = np.tile(forward, (2, 1)), np.concatenate([right, -right])
     promise = np.minimum(depth, 0.1) * dome.above(forward, right)
-    found = []
+    found: list[Face] = []
     while len(found) < 28 and promise.max(initial=0) > 0.01:
         best = int(np.argmax(promise))
         found.append(_examine_nose(shell, dome, forward[best], right[best]))
         promise[(forward @ forward[best] > np.cos(0.25)) & (right @ right[best] > 0.7)] = 0
+    # Where the crown is cut off, the chin can pass for the dome. The ears will tell.
+    found += [Face(Plane(face.plane.point, -face.plane.normal), face.middle, face.merit / 2) for face in found]
     found.sort(key=lambda face: -face.merit)
     distinct = [face for rank, face in enumerate(found) if not any(_alike(face, better) for better in found[:rank])]
-    return [face for face in distinct[:8] if face.merit >= max(_LEAST_NOSE_MERIT, 0.3 * found[0].merit)]
+    return [face for face in distinct[:10] if face.merit >= max(_LEAST_NOSE_MERIT, 0.3 * found[0].merit)]
 
 
 def _alike(first: Face, second: Face) -> bool:
@@ -90,8 +92,10 @@ def root_of_nose(shell: Shell, face: Face, lowest: float, highest: float, may_en
     rays = np.cos(levels) * forward + np.sin(levels) * up
     origins = origin + np.array([-1.5, 0, 1.5])[:, None, None] * face.plane.normal
     profile = origin + rays * shell.reach(origins, rays).mean(axis=0)[:, None]
-    steps = np.diff(np.linalg.norm(profile - origin, axis=1), prepend=np.nan)
-    ended = (~shell.sees(profile) | (steps < -0.011 * shell.size)) & (levels[:, 0] < np.radians(highest))
+    # A profile that turns right back has met the tip of the nose, or the edge of a scan padded with air.
+    reach = np.log(np.linalg.norm(profile - origin, axis=1))
+    turned = (np.roll(reach, -8) - reach) / np.radians(2) < -0.7
+    ended = (~shell.sees(profile) | turned) & (levels[:, 0] < np.radians(highest))
     profile = profile[: np.argmax(ended) if ended.any() else None]
     first = int(np.argmax(levels[:, 0] <= np.radians(highest)))
     if len(profile) <= first + 1:
@@ -117,7 +121,8 @@ class _Dome:
     def __init__(self, shell: Shell, seen: sphere.Mask) -> None:
         level = sphere.ring(shell.radii, 3.0).mean(axis=0)  # without the steps of thick slices
         bump = np.abs(level - sphere.ring(level, 7.0).mean(axis=0)) / shell.size
-        smooth = seen * (np.abs(shell.radii / shell.size - 1) < 0.6) / (1 + (bump / 0.015) ** 4)
+        smooth = (np.abs(shell.radii / shell.size - 1) < 0.6) / (1 + (bump / 0.015) ** 4)
+        smooth = np.where(seen, smooth, 0.6)  # an opening may be the neck, or a crown that the scan cut off
         self._near = np.concatenate([sphere.ring(smooth, 6.0), sphere.ring(smooth, 15.0)]).mean(axis=0)
         self._wide = np.concatenate([sphere.ring(self._near, radius) for radius in (15.0, 36.0, 55.0)]).mean(axis=0)
 

@@ -46,7 +46,7 @@ class Head:
 
 def head_from_mesh(mesh: Mesh, surface: str = "auto", progress: Progress = silent) -> Head:
     """Trace a 3D photograph or a skull model. Left to itself it takes a double wall for bone."""
-    finite = np.isfinite(mesh.points).all(axis=1)
+    finite = np.asarray(np.isfinite(mesh.points).all(axis=1))
     if not finite.all():
         mesh = Mesh(mesh.points, mesh.triangles[finite[mesh.triangles].all(axis=1)])
     centre, radius = find_vault(_scatter(mesh))

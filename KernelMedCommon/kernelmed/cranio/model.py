@@ -41,9 +41,10 @@ class Ground:
     details: Novelty
     typical_base: float  # mean radius of the lowest contour, in mm
     base_spread: float
+    ratio_limits: Floats  # least and greatest, of width and of height over length
 
     @classmethod
-    def fit(cls, views: Floats, groups: Indices) -> Ground:
+    def fit(cls, views: Floats, y: Indices, groups: Indices) -> Ground:
         """From profiles (cases, views, ...), each taken with its mirror image."""
         profiles = views.reshape(-1, *views.shape[2:])
         patients = np.tile(np.repeat(groups, views.shape[1]), 2)
@@ -51,7 +52,12 @@ class Ground:
             Novelty.fit(features, patients) for features in _aspects(np.concatenate([profiles, mirrored(profiles)]))
         )
         bases = base_radius(views[:, 0])
-        return cls(proportions, details, float(bases.mean()), float(max(bases.std(), 0.04 * bases.mean())))
+        ratios = [_ratios(views[y == label].reshape(-1, *views.shape[2:])) for label in np.unique(y)]
+        ranges = np.array(
+            [each.mean(axis=0) + np.outer([-4, 4], np.maximum(each.std(axis=0), 0.04)) for each in ratios]
+        )
+        limits = np.array([ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)])
+        return cls(proportions, details, float(bases.mean()), float(max(bases.std(), 0.04 * bases.mean())), limits)
 
     @property
     def of_infants(self) -> bool:
@@ -70,7 +76,8 @@ class Ground:
         shares = [
             novelty.distances(features) / max(margin * novelty.limit, 1e-6) for novelty, features, margin in pairs
         ]
-        return np.asarray(np.max(shares, axis=0))
+        middle, half = self.ratio_limits.mean(axis=0), np.ptp(self.ratio_limits, axis=0) / 2
+        return np.asarray(np.max([*shares, *(np.abs(_ratios(profiles) - middle) / np.maximum(half, 1e-6)).T], axis=0))
 
     def to_record(self) -> dict[str, Any]:
         return {**vars(self), "proportions": self.proportions.to_record(), "details": self.details.to_record()}
@@ -79,7 +86,8 @@ class Ground:
     def from_record(cls, record: Record) -> Ground:
         proportions = Novelty.from_record(record.part("proportions"), 3 * len(_PROPORTION_LEVELS) + 2)
         details = Novelty.from_record(record.part("details"), sum(harmonic_counts(_DETAIL_HARMONIC)))
-        return cls(proportions, details, record.number("typical_base", least=1), record.number("base_spread", least=0))
+        sizes = record.number("typical_base", least=1), record.number("base_spread", least=0)
+        return cls(proportions, details, *sizes, record.array("ratio_limits", (2, 2)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +143,11 @@ def paper_contours(shell: Shell, frame: Frame, planes: tuple[float, ...], vertic
 
 def base_radius(profiles: Floats) -> Floats:
     return np.asarray(np.linalg.norm(profiles[..., 0, :, :2], axis=-1).mean(axis=-1))
+
+
+def _ratios(profiles: Floats) -> Floats:
+    width, length = np.ptp(profiles[:, 3:7, :, :2], axis=2).max(axis=1).T
+    return np.column_stack([width / length, profiles[:, -1, 0, 2] / length])
 
 
 def _aspects(profiles: Floats) -> tuple[Floats, Floats]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,7 +31,8 @@ _VOLUME = {
     "f": (334, 439, 526, 593, 688, 755, 829, 915, 976, 1057, 1147, 1210),
 }
 
-_TABLES = {
+_BySex = Mapping[str, Sequence[float]]
+_TABLES: dict[tuple[str, str], tuple[str, Sequence[float], _BySex, _BySex | None]] = {
     (SKIN, "circumference_mm"): (_WHO, _WHO_MONTHS, _CIRCUMFERENCE, _CIRCUMFERENCE_SD),
     (BONE, "cephalic_index"): (_CUMIP, _CUMIP_MONTHS, _CEPHALIC_INDEX, None),
     (BONE, "intracranial_volume_ml"): (_CUMIP, _CUMIP_MONTHS, _VOLUME, None),

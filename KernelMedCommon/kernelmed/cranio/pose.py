@@ -109,7 +109,7 @@ def _complete(head: Head, face: Face, nasion: Array) -> tuple[Pose, float]:
 def _beneath(bone: Shell, sellion: Array, frame: Frame) -> Array:
     """The bone straight behind a point of the skin, if there is any."""
     point = frame.origin + frame.axes[1] * bone.reach(frame.origin, frame.axes[1])
-    return point if bone.sees(point) and np.linalg.norm(point - sellion) < 12 else sellion
+    return point if bone.sees(point) and np.linalg.norm(point - sellion) < 8 else sellion
 
 
 def _rough_origin(shell: Shell, midline: Plane, nasion: Array) -> Array:

@@ -61,7 +61,7 @@ def harmonic_counts(highest: int) -> tuple[int, int]:
 
 
 def _mended(radii: Floats) -> Floats:
-    """Replace a local dent or lump, such as a hand, a collar or a hole in a photograph, by the smooth shape round it."""
+    """Replace a local dent or lump, such as a hand or a hole in a photograph, by the smooth shape round it."""
     terms, stiffness = _smooth_terms()
     values = np.log(np.maximum(radii, 1.0)).ravel()
     # A deep pit would drag the fit down with it, so it is left out from the start.

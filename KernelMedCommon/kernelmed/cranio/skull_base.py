@@ -15,9 +15,10 @@ from kernelmed.cranio.symmetry import Plane
 from kernelmed.image import Image
 
 # Degrees from the nasion, downwards and back, as seen from the middle of the vault.
-_SWEEP = np.arange(150, 25, -0.5)
-_FARTHEST_RIM, _NEAREST_RIM = 130, 70
+_SWEEP = np.arange(165, 25, -0.5)
+_FARTHEST_RIM, _NEAREST_RIM = 140, 70
 _NARROWEST_FORAMEN, _WIDEST_FORAMEN = 11, 48
+_BESIDE = np.outer([-1, 1], np.linspace(0.22, 0.5, 8))[..., None]  # shares of the radius, left and right
 
 
 def find_opisthion(inner: Shell, midline: Plane, nasion: Array, ct: Image | None) -> Array | None:
@@ -36,7 +37,7 @@ def find_opisthion(inner: Shell, midline: Plane, nasion: Array, ct: Image | None
             bony[rim]
             and _NEAREST_RIM < _SWEEP[rim] < _FARTHEST_RIM
             and _NARROWEST_FORAMEN < _SWEEP[rim] - _SWEEP[far_rim] < _WIDEST_FORAMEN
-            and all(inner.sees(middle + side * 0.36 * inner.size * midline.normal) for side in (-1, 1))
+            and inner.sees(middle + _BESIDE * inner.size * midline.normal).any(axis=1).all()
         ):
             # The rim's tip lies a little beyond the last of the inner table that the rays meet.
             tip, behind = (wall[index] + 0.03 * inner.size * rays[index] for index in (rim, rim - 36))

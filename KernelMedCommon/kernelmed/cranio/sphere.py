@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.floating[Any]]
+Array = NDArray[Any]  # of floats
 Mask = NDArray[np.bool_]
 
 # A map has a row every 1.5 degrees from pole to pole: 2 mm on a head.

@@ -192,4 +192,4 @@ def _both_ways(contours: Floats) -> Floats:
 
 
 def _pairs(rows: Indices) -> Indices:
-    return (2 * rows[:, None] + [0, 1]).ravel()
+    return np.asarray(2 * rows[:, None] + np.arange(2)).ravel()

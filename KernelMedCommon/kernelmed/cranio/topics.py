@@ -21,7 +21,7 @@ def fit_topics(
     """Each word's probability in each topic, (words, topics), averaged over the second half of the sweeps."""
     random = np.random.default_rng(seed)
     columns = _columns(tokens)
-    assigned = [random.integers(n_topics, size=len(words)) for _, words in columns]
+    assigned: list[Indices] = [random.integers(n_topics, size=len(words)) for _, words in columns]
     by_document, by_word = np.full((len(tokens), n_topics), TOPIC_PRIOR), np.full((n_words, n_topics), WORD_PRIOR)
     for (documents, words), topics in zip(columns, assigned, strict=True):
         by_document[documents, topics] += 1

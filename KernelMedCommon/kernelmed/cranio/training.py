@@ -92,7 +92,8 @@ class TrainingResult:
 
 def read_training_cohort(path: str | os.PathLike[str]) -> list[TrainingCase]:
     """The rows of a table with the columns image and label, and optionally id, landmarks, group and series."""
-    cohort, cases = read_cohort(path, ("image", "label")), []
+    cohort = read_cohort(path, ("image", "label"))
+    cases: list[TrainingCase] = []
     for case in cohort.cases:
         image = case.path("image")
         if image is None or case.label is None:
@@ -117,7 +118,7 @@ def train_model(
     protocol = Protocol(settings.folds, settings.repeats, settings.inner_folds, settings.seed)
     cases = Cases.from_labels([row.label for row in rows], [row.group or (index,) for index, row in enumerate(rows)])
     shapes = measure_cohort(rows, settings, part(progress, 0, 0.4))
-    methods = {settings.method: _method(shapes, settings, settings.kernel, settings.selection)}
+    methods: dict[str, Method] = {settings.method: _method(shapes, settings, settings.kernel, settings.selection)}
     if settings.compare:
         symbolic = replace(settings, method="symbolic")
         variants = [(kernel, selection) for selection in (True, False) for kernel in KERNELS]
@@ -147,7 +148,7 @@ def fit_model(fold: Fold, shapes: Shapes, settings: TrainingSettings) -> ShapeMo
         settings.planes,
         settings.vertices,
         classifier,
-        Ground.fit(shapes.views[fold.train], fold.cases.groups[fold.train]),
+        Ground.fit(shapes.views[fold.train], fold.y[fold.train], fold.cases.groups[fold.train]),
         _class_means((profiles + mirrored(profiles)) / 2, members),
         _class_means((shapes.vaults + np.roll(shapes.vaults[..., ::-1], 1, axis=-1)) / 2, members),
         shapes.from_ct,

@@ -52,7 +52,7 @@ def head_from_volume(image: Image, surface: str = "auto", progress: Progress = s
     if skin is not None:
         # Bone that would have to lie outside the skin is missing because the scan ends there.
         outer = Shell(centre, outer.radii, outer.seen & (inner.seen | (outer.radii < skin.radii + 2)))
-        surfaces = {SKIN: _without_pads(skin, outer, inner), BONE: outer}
+        surfaces = {SKIN: _without_pads(block, values, skin, outer, inner), BONE: outer}
     return Head(CT, surfaces, inner, find_cavity(block, skull, inner, outer, from_ct=True), skin)
 
 
@@ -63,10 +63,10 @@ def _is_ct(image: Image) -> bool:
     if sample.size and sample.min() < -700 and sample.max() > -100:
         return True
     levels = np.unique(sample)
-    if len(levels) > 32 or (levels < 0).any():
-        raise InputError("The volume is neither a CT in Hounsfield units nor a label map of the skull or the head.")
     if len(levels) < 2:
         raise InputError("The volume is empty.")
+    if len(levels) > 32 or (levels < 0).any():
+        raise InputError("The volume is neither a CT in Hounsfield units nor a label map of the skull or the head.")
     return False
 
 
@@ -177,16 +177,22 @@ def _crossings(
     return entry, leave, met & np.isnan(leave)
 
 
-def _without_pads(skin: Shell, outer: Shell, inner: Shell) -> Shell:
-    """Replace the skin where a pad or holder lies on the scalp, by the scalp's thickness round about."""
+def _without_pads(block: Block, values: Array, skin: Shell, outer: Shell, inner: Shell) -> Shell:
+    """Where a pad or holder as dense as flesh lies on the scalp, give the scalp its usual thickness instead.
+
+    Such a thing shows by the wedge of air under its edge, on both sides of where it touches.
+    """
     scalp = skin.radii - outer.radii
-    plain = skin.seen & inner.seen & (outer.radii - inner.radii < 12)
-    typical = float(np.percentile(scalp[plain], 35)) if plain.any() else 0.0
-    # Only on the open vault, which is plain all round: ears, face and neck are thick by nature.
-    thin = plain & (scalp < typical + 2.5)
-    rings = [sphere.ring(thin, degrees) for degrees in (12.0, 24.0, 36.0)]
-    flanked = np.logical_or.reduce(rings)
-    padded = skin.seen & (scalp > typical + 2.5) & (flanked.mean(axis=0) > 0.9)
+    plain = skin.seen & outer.seen & (outer.radii - inner.radii < 12)
+    if not plain.any():
+        return skin
+    usual = float(np.percentile(scalp[plain], 35))
+    thick = skin.seen & (scalp > usual + 2)
+    beyond = skin.centre + sphere.grid() * (outer.radii + usual + np.array([1.5, 3.0])[:, None, None])[..., None]
+    lightest = ndimage.map_coordinates(values, np.moveaxis(block.indices(beyond), -1, 0), order=1, mode="nearest")
+    wedge = plain & (scalp > usual + 4) & (lightest.min(axis=0) < SKIN_HU)
+    sides = np.logical_or.reduce([sphere.ring(wedge, degrees) for degrees in range(3, 40, 3)])
+    padded = wedge | (thick & ((sides[:6] & sides[6:]).sum(axis=0) > 1))
     if not padded.any():
         return skin
-    return Shell(skin.centre, np.where(padded, outer.radii + typical + 1.0, skin.radii), skin.seen)
+    return Shell(skin.centre, np.where(padded, outer.radii + usual, skin.radii), skin.seen)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,16 @@ from kernelmed.errors import InputError
 MESH_SUFFIXES = (".ply", ".stl", ".obj", ".vtp")
 MAX_MESH_BYTES = 1 << 30
 MAX_TRIANGLES = 10_000_000
+_PLY_BYTES = {
+    name: size
+    for size, names in (
+        (1, b"char uchar int8 uint8"),
+        (2, b"short ushort int16 uint16"),
+        (4, b"int uint float int32 uint32 float32"),
+        (8, b"double float64"),
+    )
+    for name in names.split()
+}
 _LPS = np.array([-1.0, -1.0, 1.0])
 
 
@@ -46,7 +56,8 @@ def read_mesh(path: str | os.PathLike[str]) -> Mesh:
         raise InputError("The surface {name} is larger than 1 GB. Decimate it.", name=path.name)
     with path.open("rb") as file:
         header = file.read(4096)
-    _check_complete(path, header)
+    if not _is_whole(path, header):
+        raise InputError("The surface {name} is damaged or empty.", name=path.name)
     reader, _writer = _reader_and_writer(path.suffix.lower())
     failures: list[str] = []
     for source in (reader, reader.GetExecutive()):
@@ -113,19 +124,47 @@ def to_polydata(mesh: Mesh, scalars: dict[str, NDArray[np.float64]] | None = Non
     return data
 
 
-def _check_complete(path: Path, header: bytes) -> None:
-    """Refuse a PLY that holds less than its header promises: VTK's reader would trust the counts."""
-    if path.suffix.lower() != ".ply":
-        return
-    counts = dict(re.findall(rb"element\s+(vertex|face)\s+(\d+)", header))
-    vertices, faces = int(counts.get(b"vertex", 0)), int(counts.get(b"face", 0))
+def _is_whole_ply(content: bytes) -> bool:
+    """Whether a PLY file holds all that its header promises. VTK's reader crashes on one that does not."""
+    header, _, body = content.partition(b"end_header")
+    body = body.partition(b"\n")[2]
+    elements: list[tuple[int, list[list[bytes]]]] = []
+    for words in map(bytes.split, header.splitlines()):
+        if words[:1] == [b"element"]:
+            elements.append((int(words[2]), []))
+        elif words[:1] == [b"property"]:
+            elements[-1][1].append(words[1:-1])
+    if not header.startswith(b"ply") or not elements:
+        return False
     if b"format ascii" in header:
-        with path.open("rb") as file:
-            complete = sum(1 for _line in file) > vertices + faces + 7
-    else:
-        complete = path.stat().st_size >= 12 * vertices + 7 * faces
-    if not header.startswith(b"ply") or not complete:
-        raise InputError("The surface {name} is damaged or empty.", name=path.name)
+        body = body.strip()
+        last = body.rpartition(b"\n")[2].split()
+        is_list = next(kinds for count, kinds in reversed(elements) if count)[0][0] == b"list"
+        return body.count(b"\n") + 1 >= sum(count for count, _ in elements) and (
+            not is_list or len(last) > int(last[0])
+        )
+    order: Literal["big", "little"] = "big" if b"binary_big_endian" in header else "little"
+    position = 0
+    for count, kinds in elements:
+        sizes = [[_PLY_BYTES[kind] for kind in words if kind != b"list"] for words in kinds]
+        if all(len(size) == 1 for size in sizes):
+            position += count * sum(size[0] for size in sizes)
+            continue
+        if len(body) - position == count * sum(size[0] + 3 * sum(size[1:]) for size in sizes):
+            position = len(body)  # nothing but triangles
+            continue
+        for size in itertools.chain.from_iterable(itertools.repeat(sizes, min(count, len(body) + 1))):
+            position += size[0] + sum(size[1:]) * int.from_bytes(body[position : position + size[0]], order)
+    return position <= len(body)
+
+
+def _is_whole(path: Path, header: bytes) -> bool:
+    if path.suffix.lower() == ".stl" and not header.lstrip().startswith(b"solid"):
+        return path.stat().st_size >= 84 + 50 * int.from_bytes(header[80:84], "little")
+    try:
+        return path.suffix.lower() != ".ply" or _is_whole_ply(path.read_bytes())
+    except (ValueError, LookupError, StopIteration):
+        return False
 
 
 def _reader_and_writer(suffix: str) -> tuple[Any, Any]:

@@ -1,0 +1,180 @@
+"""CraneoClassify's accuracy and speed. The parts `speed` and `drag` are quick; most others take minutes."""
+
+import json
+import sys
+import tarfile
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+from sklearn.metrics import f1_score, recall_score
+
+from harness import DATA, best_time, print_table, run_measured, run_parts
+from kernelmed.cranio import TrainingSettings, classify_head, sphere, train_model
+from kernelmed.cranio.head import head_from_mesh
+from kernelmed.cranio.phantom import head_phantom
+from kernelmed.cranio.shell import grid_triangles
+from kernelmed.cranio.training import fit_model, measure_cohort
+from kernelmed.image import Image, empty_grid
+from kernelmed.io.images import read_image, write_image
+from kernelmed.io.meshes import Mesh, read_mesh, write_mesh
+from kernelmed.learning import Cases, Protocol
+from kit_heads import CLASSES, RECIPE, training_cases
+
+sys.path.append(str(Path(__file__).parents[1] / "Testing"))
+from support.cranio_heads import CRANIUMPY_INDEX, ct_like, moved, random_pose
+
+
+def methods() -> None:
+    """As a user would train: the heads as they are marked, with default settings."""
+    cases, rows = [replace(case, ear_shifts=()) for case in training_cases(DATA)], []
+    for method in ("contour", "symbolic"):
+        figures = train_model(cases, TrainingSettings(method=method, repeats=5)).model.evaluation
+        overall = [figures["accuracy"], figures["spread"]["accuracy"], figures["macro_f1"], figures["auc"]]
+        rows.append([method, *overall, *(figures["sensitivity"][name] for name in CLASSES)])
+    print_table("Nested 5 x 5-fold cross-validation", ["method", "accuracy", "SD", "macro F1", "AUC", *CLASSES], rows)
+
+
+def kernels() -> None:
+    result = train_model(training_cases(DATA), TrainingSettings(method="symbolic", compare=True, repeats=1, jitter=0))
+    print_table("Symbolic method, nested 5-fold accuracy", ["kernel", "with selection", "without"], result.comparison())
+
+
+def built_in() -> None:
+    """The built-in recipe, refitted in each fold and applied to the held-out heads as any new surface would be."""
+    heads = training_cases(DATA)
+    truth = [head.label for head in heads]
+    shapes, protocol = measure_cohort(heads, RECIPE), Protocol(repeats=5, seed=1)
+    variants: dict[str, list] = {"as decoded": [], "ears 9 mm higher, all points 2 mm off": []}
+    for number, head in enumerate(heads):
+        pose, random = random_pose(number), np.random.default_rng(number)
+        careless = {
+            name: point + random.normal(0, 2 / np.sqrt(3), 3) + ("ear" in name) * np.array([0, 0, 9])
+            for name, point in head.landmarks.items()
+        }
+        traced = head_from_mesh(head.source.transformed(pose))
+        for cases, landmarks in zip(variants.values(), (head.landmarks, careless), strict=True):
+            cases.append((traced, moved(landmarks, pose)))
+    answers = {name: np.full((protocol.repeats, len(heads)), "withheld", dtype=object) for name in variants}
+    for fold in protocol.outer(Cases.from_labels(truth)):
+        model = fit_model(fold, shapes, RECIPE)
+        for name, cases in variants.items():
+            for row in fold.test:
+                answers[name][fold.repeat, row] = classify_head(*cases[row], model=model).prediction or "withheld"
+    rows = [
+        [
+            name,
+            np.mean(found == truth),
+            np.mean([f1_score(truth, each, labels=CLASSES, average="macro") for each in found]),
+            np.mean(found == "withheld"),
+            *np.mean([recall_score(truth, each, labels=CLASSES, average=None) for each in found], axis=0),
+        ]
+        for name, found in answers.items()
+    ]
+    columns = ["landmarks", "accuracy", "macro F1", "withheld", *CLASSES]
+    print_table("Built-in recipe on held-out surfaces in random poses, 5 x 5 folds; withheld is wrong", columns, rows)
+
+
+def mean_meshes() -> None:
+    rows = []
+    for shape, published in CRANIUMPY_INDEX.items():
+        meshes = [read_mesh(DATA / f"cranio/kit/ms_{shape}.ply").transformed(random_pose(seed)) for seed in range(5)]
+        for kind, sources in (("surface", meshes), ("CT-like", map(ct_like, meshes))):
+            results = [classify_head(source) for source in sources]
+            own = sum(result.prediction == shape for result in results)
+            least = min(result.probabilities[shape] for result in results)
+            gap = max(abs(result.measurements["cephalic_index"] - published) for result in results)
+            rows.append([shape, kind, f"{own} of {len(results)}", least, gap])
+    columns = ["mesh", "as", "own class first", "least probability", "largest index gap to CraniumPy"]
+    print_table("Mean meshes in five random poses, no landmarks", columns, rows)
+
+
+def real_cts() -> None:
+    marked, rows = json.loads((DATA / "cranio/ct/landmarks_model_labelled.json").read_text()), []
+    for name in list(marked)[1:]:
+        with tempfile.TemporaryDirectory() as folder:
+            if "." not in name:
+                with tarfile.open(DATA / f"cranio/ct/{name}.tar.xz") as archive:
+                    archive.extractall(folder, filter="data")
+            image = read_image(DATA / "cranio/ct" / name if "." in name else folder)
+        errors, indices = [], []
+        for pose in (
+            np.eye(4),
+            *(random_pose(seed) @ np.diag([size] * 3 + [1]) for seed, size in enumerate((1, 1, 0.7, 0.7))),
+        ):
+            result = classify_head(Image(image.array, pose @ image.affine))
+            truth = moved({point: np.array(marked[name][point]) for point in ("nasion", "opisthion")}, pose)
+            pitch = np.degrees(np.arcsin(sphere.unit(truth["nasion"] - truth["opisthion"]) @ result.frame.axes[2]))
+            errors.append([np.linalg.norm(result.landmarks["nasion"] - truth["nasion"]), abs(pitch)])
+            indices.append(result.surfaces["bone"]["cephalic_index"])
+        rows.append([name, *errors[0], *np.max(errors[1:], axis=0), indices[0]])
+    columns = ["CT", "nasion mm", "pitch deg", "worst nasion, turned", "worst pitch, turned", "index on bone"]
+    print_table(
+        "Real CTs against model-labelled points; turned: 4 random poses, 2 of them shrunk to 0.7", columns, rows
+    )
+
+
+def _large_ct(slices: int) -> Image:
+    """The adult CT on a 512 x 512 grid, with a scanner's noise so that it compresses as one does."""
+    source = read_image(DATA / "cranio/ct/invesalius_cranium.nii.gz")
+    affine = source.affine @ np.diag([0.499, 0.499, (source.shape[0] - 1) / slices, 1])
+    image = source.resampled_to(empty_grid((slices, 512, 512), affine), outside=-1024)
+    noise = np.random.default_rng(0).normal(0, 10, (16, 512, 512)).astype(np.int16)
+    return image.with_array(image.array.astype(np.int16) + np.resize(noise, image.shape))
+
+
+def _photograph(rows: int) -> Mesh:
+    points = head_phantom().surface().points.reshape(sphere.ROWS, sphere.COLUMNS, 3)
+    points = ndimage.zoom(points, (rows / sphere.ROWS, 2 * rows / sphere.COLUMNS, 1), order=1)
+    return Mesh(points.reshape(-1, 3), grid_triangles(*points.shape[:2]))
+
+
+def speed() -> None:
+    _time_files(1)
+
+
+def speed_tenfold() -> None:
+    _time_files(10)
+
+
+def _time_files(times: int) -> None:
+    rows, slices, side = [], 300 * times, round(224 * times**0.5)
+    with tempfile.TemporaryDirectory() as folder:
+        for name, file, write in (
+            (f"CT, 512 x 512 x {slices}", "ct.nii.gz", lambda path: write_image(_large_ct(slices), path)),
+            (
+                f"photograph, {200_000 * times:,} triangles",
+                "head.ply",
+                lambda path: write_mesh(_photograph(side), path),
+            ),
+        ):
+            path = Path(folder, file)
+            write(path)
+            read = best_time(lambda path=path: sitk.ReadImage(str(path)), 2)[0] if "CT" in name else None
+            library = best_time(lambda path=path: classify_head(path), 2)[0]
+            command = [sys.executable, "-m", "kernelmed", "cranio", "classify", path, "-o", Path(folder, "out")]
+            shell, megabytes, _ = run_measured(command)
+            rows.append([name, read, library, shell, read and shell / read, megabytes])
+    columns = ["input", "SimpleITK read s", "library s", "shell with report s", "shell / read", "peak MB"]
+    print_table("From file to result", columns, rows)
+
+
+def drag() -> None:
+    first = classify_head(head_phantom().ct().image)
+    landmarks = first.landmarks | {"nasion": first.landmarks["nasion"] + [0, 0, 3]}
+
+    def redraw() -> object:
+        result = classify_head(first.head, landmarks)
+        return result.contours, result.deviation, result.table()
+
+    print_table(
+        "After a landmark has moved", ["step", "ms"], [["all figures of a CT", 1000 * best_time(redraw, 10)[0]]]
+    )
+
+
+if __name__ == "__main__":
+    parts = (methods, kernels, built_in, mean_meshes, real_cts, speed, speed_tenfold, drag)
+    run_parts({part.__name__.replace("_", "-"): part for part in parts}, __doc__)

@@ -1,0 +1,91 @@
+"""Geometry against formulas."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial import ConvexHull
+from scipy.special import ellipe
+
+from kernelmed.cranio import CranioSettings, classify_head, sphere
+from kernelmed.cranio.norms import norm_for
+from kernelmed.cranio.raycast import first_and_last_hits
+from kernelmed.io.meshes import Mesh
+from support.cranio_heads import ellipsoid, moved, random_pose
+
+LANDMARKS = {"nasion": np.array([0, 72.0, 0]), "left ear": np.array([-54.0, 0, 0]), "right ear": np.array([54.0, 0, 0])}
+
+
+def test_rays_meet_a_coarse_box_where_the_formula_says():
+    corners = np.array([(x, y, z) for x in (-40, 50) for y in (-60, 70) for z in (-30, 80)], dtype=float)
+    first, last = first_and_last_hits(Mesh(corners, ConvexHull(corners).simplices), np.zeros(3), 200)
+    rays = sphere.grid()
+    with np.errstate(divide="ignore"):
+        expected = np.abs(np.where(rays > 0, [50, 70, 80], [-40, -60, -30]) / rays).min(axis=-1)
+    np.testing.assert_allclose([first, last], [expected] * 2, rtol=1e-5)
+
+
+@settings(max_examples=5)
+@given(st.floats(55, 68), st.floats(70, 85), st.integers(0, 1000))
+def test_an_ellipsoid_in_any_pose(half_width, half_length, seed):
+    pose = random_pose(seed)
+    mesh = ellipsoid([half_width, half_length, 72], (0, 0, 38)).transformed(pose)
+    found = classify_head(mesh, moved(LANDMARKS, pose)).measurements
+    assert found["length_mm"] == pytest.approx(2 * half_length, abs=0.3)
+    assert found["width_mm"] == pytest.approx(2 * half_width, abs=0.3)
+    assert found["cephalic_index"] == pytest.approx(100 * half_width / half_length, abs=0.2)
+    assert found["height_mm"] == pytest.approx(110, abs=0.6)
+    assert found["circumference_mm"] == pytest.approx(
+        4 * half_length * ellipe(1 - (half_width / half_length) ** 2), abs=1
+    )
+    assert found["width_over_length_A"] == pytest.approx(half_width / half_length, abs=0.005)
+    assert found["cvai"] < 0.1
+    radius = 1 / np.hypot(0.5 / half_width, np.sqrt(0.75) / half_length)
+    angle = 2 * np.degrees(np.arctan2(radius / 2, half_length - radius * np.sqrt(0.75)))
+    assert found["frontal_angle_deg"] == pytest.approx(angle, abs=0.5)
+
+
+@pytest.mark.parametrize(("turn", "side"), [(15, "left"), (-15, "right")])
+def test_asymmetry_of_a_turned_ellipse(turn, side):
+    cosine, sine = np.cos(np.radians(turn)), np.sin(np.radians(turn))
+    to_the_left = np.array([[cosine, -sine, 0, 0], [sine, cosine, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+    found = classify_head(ellipsoid([60, 75, 72], (0, 0, 38)).transformed(to_the_left), LANDMARKS).measurements
+    long, short = (1 / np.hypot(np.sin(angle) / 60, np.cos(angle) / 75) for angle in np.radians([15, 45]))
+    assert found["cvai"] == pytest.approx(100 * (long - short) / short, abs=0.2)
+    assert found["cvai_side"] == side
+
+
+def test_ears_do_not_count_as_width(phantom):
+    with_ears, without = (classify_head(shell.mesh(), phantom.landmarks) for shell in (phantom.skin, phantom.bare))
+    for key, tolerance in (("width_mm", 0.5), ("circumference_mm", 1.5), ("width_over_length_M", 0.015)):
+        assert with_ears.measurements[key] == pytest.approx(without.measurements[key], abs=tolerance)
+
+
+def test_contours_lie_at_the_chosen_heights(phantom):
+    result = classify_head(phantom.surface(), phantom.landmarks, CranioSettings(planes=(0.3, 0.5, 0.7)))
+    heights = [result.contours["skin", plane][:, 2] / result.measurements["height_mm"] for plane in "MFA"]
+    np.testing.assert_allclose(heights, np.outer([0.3, 0.5, 0.7], np.ones(40)), atol=1e-3)
+
+
+def test_the_normal_shape_lies_near_zero_and_a_flattening_inside_it(phantom):
+    result = classify_head(phantom.surface(), phantom.landmarks)
+    x, y, z = result.surface_mesh.points[
+        np.nanargmin(np.where(result.surface_mesh.points[:, 2] > 30, result.deviation, 0))
+    ]
+    assert x > 10 and y < -20 and z < 70
+    assert np.nanmedian(np.abs(result.deviation)) < 1
+
+
+def test_norms_are_for_their_own_surface_and_ages():
+    boy = norm_for("skin", "circumference_mm", 6, "male")
+    assert (boy.mean, boy.sd) == pytest.approx((433.306, 433.306 * 0.02817), abs=0.1)
+    assert norm_for("bone", "circumference_mm", 6, "male") is None
+    assert norm_for("skin", "cephalic_index", 6, "f") is None
+    assert norm_for("skin", "circumference_mm", 61, "f") is None
+
+
+@pytest.mark.parametrize(("table", "key"), [("CI", "cephalic_index"), ("ICV", "intracranial_volume_ml")])
+def test_norms_follow_the_published_tables(data, table, key):
+    rows = np.loadtxt(data / f"cranio/infant/cumip_normative_{table}.csv", delimiter=",", skiprows=1)
+    ours = [[norm_for("bone", key, 12 * years, sex).mean for sex in ("male", "female")] for years in rows[:, 0]]
+    np.testing.assert_allclose(ours, rows[:, 1:], rtol=0.015)
