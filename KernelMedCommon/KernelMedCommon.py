@@ -2,8 +2,13 @@
 
 from typing import Any
 
+import qt
+import slicer
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
+
+from KernelMedLib.gui.layouts import registerLayouts
+from KernelMedLib.plots import mendCharts
 
 
 class KernelMedCommon(ScriptedLoadableModule):
@@ -15,6 +20,14 @@ class KernelMedCommon(ScriptedLoadableModule):
         parent.helpText = _("The code that the KernelMed modules share.")
         parent.acknowledgementText = ""
         parent.hidden = True
+        slicer.app.connect("startupCompleted()", self.onStarted)
+
+    def onStarted(self) -> None:
+        """Prepare for saved scenes, which may be opened before any of the modules is."""
+        registerLayouts()
+        slicer.mrmlScene.AddObserver(
+            slicer.mrmlScene.EndImportEvent, lambda *event: qt.QTimer.singleShot(0, mendCharts)
+        )
 
     def runTest(self, msec: int = 100, **kwargs: Any) -> None:
         """The four visible modules test this code."""

@@ -12,13 +12,13 @@ from KernelMedLib.cohorts import optionsOf
 from KernelMedLib.gui import views
 from KernelMedLib.gui.cohort_section import CohortSection
 from KernelMedLib.gui.editor import openSegmentEditor
+from KernelMedLib.gui.layouts import PICTURE_AND_TABLE
 from KernelMedLib.gui.module import describeModule
 from KernelMedLib.gui.widget import KernelMedWidget
 from KernelMedLib.job import Job
 from KernelMedLib.nodes import segmentNames
 from KernelMedLib.results import sourceOf
 from RelativeLMCLib import gui_tests
-from RelativeLMCLib.gui_layouts import PICTURE_AND_TABLE, registerLayouts
 from RelativeLMCLib.gui_training import TrainingSection, findingOf
 from RelativeLMCLib.inputs import noteSpacing, outlinesOf
 from RelativeLMCLib.logic import ClassifyOutput, FeaturesOutput, RegionLogic, sampleJob
@@ -45,7 +45,6 @@ class RelativeLMC(ScriptedLoadableModule):
                 "Synthetic Pap-smear cell": lambda: views.showVolume(sampleJob("cell").run()[0]),
             },
         )
-        slicer.app.connect("startupCompleted()", registerLayouts)
         slicer.app.coreIOManager().connect("newFileLoaded(qSlicerIO::IOProperties)", self.onFileLoaded)
 
     def onFileLoaded(self, properties: dict[str, Any]) -> None:
@@ -62,7 +61,6 @@ class RelativeLMCWidget(KernelMedWidget):
     logicClass = RelativeLMCLogic
 
     def setupControls(self) -> None:
-        registerLayouts()
         self.latest: FeaturesOutput | ClassifyOutput | None = None
         self.ui.modelPath.nameFilters = [_("Models") + " (*.npz)"]
         self.ui.regionSelector.connect("currentNodeChanged(vtkMRMLNode*)", self.onRegionsChanged)

@@ -62,6 +62,11 @@ class Results:
         self.fromWorld = np.eye(4) if toWorld is None else np.linalg.inv(toWorld)
         """From world coordinates to those of the result nodes."""
 
+    @staticmethod
+    def holding(node: Any) -> "Results":
+        """The results of which this node is one."""
+        return Results(node.GetAttribute(_MODULE), sourceOf(node))
+
     def nodes(self) -> list[Any]:
         """This input's current results."""
         return [node for node in _ofModule(self.module) if roleOf(node) and self._isOurs(node)]
@@ -187,7 +192,7 @@ def writeTable(node: Any, columns: Sequence[str], rows: Iterable[Sequence[Any]])
                 isinstance(cell, numbers.Real) and not isinstance(cell, bool) and math.isfinite(cell) for cell in cells
             )
             column = vtk.vtkDoubleArray() if numeric else vtk.vtkStringArray()
-            column.SetName(name)
+            column.SetName(_cellText(name))
             for cell in cells:
                 column.InsertNextValue(float(f"{cell:.6g}") if numeric else _cellText(cell))
             node.GetTable().AddColumn(column)
@@ -198,8 +203,8 @@ def writeTable(node: Any, columns: Sequence[str], rows: Iterable[Sequence[Any]])
 def _cellText(cell: Any) -> str:
     if isinstance(cell, float | np.floating):
         return f"{cell:.6g}" if math.isfinite(cell) else ""
-    # Slicer's table files do not keep double quotes or line breaks.
-    return "" if cell is None else " ".join(str(cell).replace('"', "'").split())
+    # Slicer's table files do not keep double quotes or line breaks, and take # for the start of a comment.
+    return "" if cell is None else " ".join(str(cell).replace('"', "'").replace("#", "\uff03").split())
 
 
 def _colourTable(labelMap: Any, styles: Sequence[LabelStyle]) -> Any:

@@ -105,9 +105,7 @@ class Image:
 
     def occupied_box(self) -> tuple[slice, ...] | None:
         """The (k, j, i) slices that hold every voxel other than zero, or None if there is none."""
-        slices, plane = self.array.any(axis=(1, 2)), self.array.any(axis=0)
-        spans = [np.flatnonzero(profile) for profile in (slices, plane.any(axis=1), plane.any(axis=0))]
-        return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans) if spans[0].size else None
+        return bounding_box(self.array) if self.array.any() else None
 
     def upright(self) -> Image:
         """A view with axes swapped and flipped so that i runs nearest to right, j to anterior and k to superior."""
@@ -135,6 +133,16 @@ class Image:
 
         to_source = np.linalg.solve(self.affine, reference.affine).astype(np.float64)
         return reference.with_array(resample_array(self.array, to_source, reference.shape, order, outside))
+
+
+def bounding_box(mask: NDArray[Any], margin: int = 0) -> tuple[slice, ...]:
+    """The box around a mask that is not empty."""
+    plane = np.asarray(mask.any(axis=0))
+    present = map(np.flatnonzero, (mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)))
+    return tuple(
+        slice(max(int(indices[0]) - margin, 0), min(int(indices[-1]) + 1 + margin, size))
+        for indices, size in zip(present, mask.shape, strict=True)
+    )
 
 
 def empty_grid(shape: tuple[int, ...], affine: NDArray[np.float64]) -> Image:

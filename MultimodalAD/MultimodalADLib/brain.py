@@ -53,7 +53,7 @@ class Shapes:
     def of(cls, regions: Parcellation, progress: Progress) -> Shapes:
         from scipy import ndimage
 
-        from kernelmed.tissue.morphology import bounding_box
+        from kernelmed.image import bounding_box
 
         index = regions.index.cropped(bounding_box(regions.index.array > 0, _MARGIN_VOXELS))
         count, surfaces = len(regions.names), dict[int, Any]()

@@ -10,6 +10,7 @@ from slicer.i18n import tr as _
 from kernelmed.errors import InputError
 from kernelmed.multimodal import TrainSettings
 from KernelMedLib.gui import views
+from KernelMedLib.gui.layouts import BRAIN_AND_TABLES
 from KernelMedLib.gui.packages import ensurePackages
 from KernelMedLib.gui.text import translated
 from KernelMedLib.job import Job
@@ -27,24 +28,6 @@ from MultimodalADLib.training import (
 
 if TYPE_CHECKING:
     from MultimodalAD import MultimodalADWidget
-
-_LAYOUT_ID = 4170
-_LAYOUT = """
-<layout type="vertical" split="true">
- <item splitSize="500"><layout type="horizontal">
-  <item><view class="vtkMRMLViewNode" singletontag="1"/></item>
-  <item><view class="vtkMRMLSliceNode" singletontag="Green">
-   <property name="orientation" action="default">Coronal</property>
-   <property name="viewlabel" action="default">G</property>
-  </view></item>
-  <item><view class="vtkMRMLPlotViewNode" singletontag="PlotView1"/></item>
- </layout></item>
- <item splitSize="400"><layout type="horizontal">
-  <item><view class="vtkMRMLTableViewNode" singletontag="TableView1"/></item>
-  <item><view class="vtkMRMLTableViewNode" singletontag="TableView2"/></item>
- </layout></item>
-</layout>
-"""
 
 
 class TrainingSections:
@@ -90,18 +73,9 @@ class TrainingSections:
             getattr(self._ui, control).setVisible(bool(record))
 
     def show(self) -> None:
-        results, manager = trainingResults(), slicer.app.layoutManager()
-        if manager is None:
-            return
-        layouts = manager.layoutLogic().GetLayoutNode()
-        if not layouts.IsLayoutDescription(_LAYOUT_ID):
-            layouts.AddLayoutDescription(_LAYOUT_ID, _LAYOUT)
-        if (chart := results.find("chart")) is not None:
-            for node in results.nodes():  # an open plot view drops curves from a chart while a scene loads
-                if node.IsA("vtkMRMLPlotSeriesNode") and not chart.HasPlotSeriesNodeID(node.GetID()):
-                    chart.AddAndObservePlotSeriesNodeID(node.GetID())
+        results = trainingResults()
         views.showOnly(self._widget.moduleName, None)
-        views.showLayout(_LAYOUT_ID, results.find("comparison"), chart)
+        views.showLayout(BRAIN_AND_TABLES, results.find("comparison"), results.find("chart"))
         second, selection = (
             slicer.mrmlScene.GetSingletonNode("TableView2", "vtkMRMLTableViewNode"),
             results.find("selection"),

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import slicer
 
 from kernelmed import multimodal
 from kernelmed.errors import InputError
@@ -18,6 +17,7 @@ from kernelmed.io.output import record_of
 from kernelmed.multimodal import ClassifySettings, TrainSettings
 from kernelmed.progress import Progress, part
 from KernelMedLib.job import Job
+from KernelMedLib.plots import writeRocChart
 from KernelMedLib.results import Results
 from MultimodalADLib import MODULE
 from MultimodalADLib.brain import Shapes, paint
@@ -124,7 +124,7 @@ def _writeTraining(training: Training, shapes: Shapes | None) -> TrainingOutput:
     results = trainingResults()
     comparison = writeRows(results, "comparison", f"{MODULE} comparison", _comparison(training))
     regions = writeRows(results, "selection", f"{MODULE} selected regions", training.region_rows())
-    chart, curves = _writeCurves(results, training)
+    chart, *curves = writeRocChart(results, training.evaluation, training.model.method)
     template = segmentation = None
     if shapes is not None and training.atlas is not None:
         template = results.volume("template", f"{MODULE} template", training.atlas.template)
@@ -159,30 +159,3 @@ def _comparison(training: Training) -> list[dict[str, Any]]:
         }
         for row in training.evaluation.table()
     ]
-
-
-def _writeCurves(results: Results, training: Training) -> tuple[Any, list[Any]]:
-    """A chart of each method's ROC curve, and the nodes behind it."""
-    from kernelmed.report.pictures import class_colour
-
-    nodes = []
-    with results.writing("chart", "vtkMRMLPlotChartNode", f"{MODULE} ROC curves") as chart:
-        chart.RemoveAllPlotSeriesNodeIDs()
-        chart.SetLegendFontSize(11)
-        chart.SetXAxisTitle("1 - specificity")
-        chart.SetYAxisTitle("Sensitivity")
-        methods = [name for name in training.evaluation.summary() if name != "majority"]
-        for number, method in enumerate(methods):
-            points = zip(*training.evaluation.roc(method), strict=True)
-            table = results.table(f"roc {method}", f"{MODULE} ROC {method}", ("1 - specificity", "Sensitivity"), points)
-            with results.writing(f"curve {method}", "vtkMRMLPlotSeriesNode", method) as curve:
-                curve.SetAndObserveTableNodeID(table.GetID())
-                curve.SetXColumnName("1 - specificity")
-                curve.SetYColumnName("Sensitivity")
-                curve.SetPlotType(slicer.vtkMRMLPlotSeriesNode.PlotTypeScatter)
-                curve.SetMarkerStyle(slicer.vtkMRMLPlotSeriesNode.MarkerStyleNone)
-                curve.SetLineWidth(4 if method == training.model.method else 1.5)
-                curve.SetColor(*(channel / 255 for channel in class_colour(number)))
-            chart.AddAndObservePlotSeriesNodeID(curve.GetID())
-            nodes += [table, curve]
-    return chart, nodes

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import slicer
 
+from KernelMedLib.gui.layouts import PICTURE_AND_TABLE
 from KernelMedLib.gui.testing import KernelMedTest
 from KernelMedLib.nodes import cellsOf
-from RelativeLMCLib.gui_layouts import PICTURE_AND_TABLE
 from RelativeLMCLib.logic import trainingResults
 
 

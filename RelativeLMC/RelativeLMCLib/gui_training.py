@@ -11,10 +11,10 @@ from kernelmed.errors import InputError
 from kernelmed.io.output import REPORT_FILE, RESULT_FILE
 from kernelmed.regions import ColumnSettings, FeatureSettings, TrainSettings
 from KernelMedLib.gui import views
+from KernelMedLib.gui.layouts import PLOT_AND_TABLE
 from KernelMedLib.gui.packages import ensurePackages
 from KernelMedLib.gui.text import translated
 from KernelMedLib.job import Job
-from RelativeLMCLib.gui_layouts import PLOT_AND_TABLE
 from RelativeLMCLib.logic import TrainOutput, trainingResults
 
 

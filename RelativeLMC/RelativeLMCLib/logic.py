@@ -16,10 +16,10 @@ from kernelmed.regions import ColumnSettings, FeatureSettings, ScaleSettings, Tr
 from KernelMedLib.cohorts import cohortJob, optionsOf
 from KernelMedLib.job import Job
 from KernelMedLib.nodes import addVolume, tableFromNode
+from KernelMedLib.plots import writeRocChart
 from KernelMedLib.results import Results
 from KernelMedLib.segments import LabelStyle, addSegmentation
 from RelativeLMCLib.inputs import MODULE, Case
-from RelativeLMCLib.plots import writeRocChart
 
 if TYPE_CHECKING:
     from kernelmed.cli.cohort import CohortResult
@@ -255,6 +255,6 @@ def _writeTraining(result: core.Training, folder: FilePath | None) -> TrainOutpu
         for row in result.evaluation.table()
     ]
     table = _writeRows(results, "evaluation", "Region classifiers", rows)
-    chart = writeRocChart(results, result)
+    chart = writeRocChart(results, result.evaluation, result.model.classifier.method)[0]
     results.setRecord(record_of(result) | {"finding": result.describe()})
     return TrainOutput(table, chart, None if folder is None else Path(folder, MODEL_FILE), result)

@@ -184,7 +184,7 @@ def test_an_image_is_a_copy_of_its_volume():
 
 def test_tables_and_exact_figures_survive_saving(reload_scene):
     results = Results("Test", addVolume(scan(), "scan"))
-    rows = [["007", 1234567.891, None], ['a "b", c', 1e-9, 0.25]]
+    rows = [["007", 1234567.891, None], ['é #1 "b", c', 1e-9, 0.25]]
     before = cellsOf(results.table("figures", "figures", ["id", "value", "gap"], rows))
     results.setRecord({"value": np.float64(1234567.891)})
     reload_scene()

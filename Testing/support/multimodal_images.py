@@ -4,13 +4,12 @@ import functools
 
 import numpy as np
 
-from kernelmed.image import Image
+from kernelmed.image import Image, bounding_box
 from kernelmed.io.images import read_image
 from kernelmed.io.tables import read_table
 from kernelmed.multimodal import extract_features
 from kernelmed.multimodal.atlas import Atlas, read_region_names
 from kernelmed.multimodal.phantom import make_atlas, make_subject
-from kernelmed.tissue.morphology import bounding_box
 
 STRIPPED_TEMPLATE = "mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz"
 TEMPLATE_WITH_SKULL = "mni152_2009c_sym_T1_withskull_fsconformed.nii.gz"

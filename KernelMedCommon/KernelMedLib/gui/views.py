@@ -6,6 +6,7 @@ import numpy as np
 import qt
 import slicer
 
+from KernelMedLib.gui.layouts import registerLayouts
 from KernelMedLib.results import Results, resultsOfOthers
 
 _MARGIN = 1.25
@@ -49,11 +50,12 @@ def showVolume(
 
 
 def showLayout(layout: int, table: Any = None, chart: Any = None) -> None:
-    """Switch to one of `slicer.vtkMRMLLayoutNode`'s layouts, with this table and chart in its views."""
+    """Switch to one of Slicer's layouts or of `layouts`, with this table and chart in its views."""
     manager = slicer.app.layoutManager()
     if manager is None:
         return
     if manager.layout != layout:
+        registerLayouts()  # the extension may have been loaded after start-up
         manager.setLayout(layout)
         if layout == slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpTableView:  # the images need the room more
             for splitter in manager.viewport().findChildren("QSplitter"):

@@ -12,7 +12,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from kernelmed.errors import InputError
-from kernelmed.image import Image
+from kernelmed.image import Image, bounding_box
 from kernelmed.io.images import read_frames, read_image, write_image
 from kernelmed.io.tables import read_table
 from kernelmed.multimodal import download
@@ -20,7 +20,6 @@ from kernelmed.multimodal.brain import segment_brain
 from kernelmed.multimodal.download import ATLAS_FILE, NAMES_FILE, TEMPLATE_FILE
 from kernelmed.multimodal.parcellation import Parcellation, merge_segments
 from kernelmed.multimodal.region_names import words_of
-from kernelmed.tissue.morphology import bounding_box
 
 _SIDES = {"l": "Left", "lh": "Left", "left": "Left", "r": "Right", "rh": "Right", "right": "Right"}
 _COLOUR_TABLE_LINE = re.compile(r"^\s*(\d+)\s+(\S+)(?:\s+\d+){3,4}\s*$", re.MULTILINE)

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernelmed.errors import InputError
-from kernelmed.image import Image
+from kernelmed.image import Image, bounding_box
 from kernelmed.progress import Progress, silent
 from kernelmed.tissue import SegmentSettings, segment
-from kernelmed.tissue.morphology import bounding_box
 
 CSF, GREY, WHITE = 1, 2, 3
 TISSUE_SETTINGS = SegmentSettings(corrected=True)

@@ -8,11 +8,10 @@ from collections.abc import Mapping
 import numpy as np
 from PIL import Image as Pillow
 
-from kernelmed.image import Image
+from kernelmed.image import Image, bounding_box
 from kernelmed.multimodal.parcellation import Parcellation
 from kernelmed.multimodal.region_names import region_key, words_of
 from kernelmed.report.pictures import Colour, side_by_side, three_views, window_of, with_legend
-from kernelmed.tissue.morphology import bounding_box
 
 _DIVERGING = np.array([(33, 102, 172), (146, 197, 222), (247, 247, 247), (244, 165, 130), (178, 24, 43)])
 _HOT = np.array([(0, 0, 0), (170, 0, 0), (255, 90, 0), (255, 210, 0), (255, 255, 255)])

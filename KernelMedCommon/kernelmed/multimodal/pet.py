@@ -7,14 +7,13 @@ import numpy as np
 from scipy import ndimage
 
 from kernelmed.errors import InputError
-from kernelmed.image import Image
+from kernelmed.image import Image, bounding_box
 from kernelmed.io.frames import Frames
 from kernelmed.multimodal.brain import GREY
 from kernelmed.multimodal.parcellation import Parcellation
 from kernelmed.multimodal.region_names import words_of
 from kernelmed.multimodal.working import FWHM_PER_SIGMA
 from kernelmed.progress import Progress, silent
-from kernelmed.tissue.morphology import bounding_box
 
 FDG, AMYLOID = "FDG", "amyloid"
 # What a reference region's name must contain, and must not.

@@ -13,11 +13,10 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from kernelmed.errors import InputError
-from kernelmed.image import Image
+from kernelmed.image import Image, bounding_box
 from kernelmed.io.itk import LPS_TO_RAS, from_sitk, to_sitk
 from kernelmed.multimodal import working
 from kernelmed.progress import Progress, part, silent
-from kernelmed.tissue.morphology import bounding_box
 
 _RESOLUTIONS_MM = (4.0, 6.0, 8.0, 11.0, 15.0)  # full widths at half maximum that are tried
 _SEARCH_SPACING_MM = 8.0

@@ -4,9 +4,8 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from kernelmed.image import Image
+from kernelmed.image import Image, bounding_box
 from kernelmed.io.itk import LPS_TO_RAS, to_sitk
-from kernelmed.tissue.morphology import bounding_box
 
 SPACING_MM = 2.0
 FWHM_PER_SIGMA = 2.3548

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import ndimage
 
 from kernelmed.errors import InputError
+from kernelmed.image import bounding_box
 from kernelmed.progress import Progress, silent
 from kernelmed.tissue.bias import estimate_fields
 from kernelmed.tissue.checks import BRAIN_ML
@@ -20,7 +21,6 @@ from kernelmed.tissue.clustering import cluster
 from kernelmed.tissue.morphology import (
     CELL_ML,
     CELL_MM,
-    bounding_box,
     close,
     coarse_shape,
     dilate,

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kernelmed.image import Image
+from kernelmed.image import Image, bounding_box
 from kernelmed.progress import Progress, part, silent
 from kernelmed.tissue import checks
 from kernelmed.tissue.classify import classify
 from kernelmed.tissue.denoise import HALO
 from kernelmed.tissue.inputs import Inputs, signal_in
-from kernelmed.tissue.morphology import bounding_box
 from kernelmed.tissue.result import Segmentation
 from kernelmed.tissue.search import search
 from kernelmed.tissue.settings import SegmentSettings

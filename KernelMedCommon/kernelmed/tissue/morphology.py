@@ -35,16 +35,6 @@ def _resize_taps(old: int, new: int) -> tuple[np.ndarray, np.ndarray]:
     return sources[used].clip(0, old - 1), (weights[used] / weights.sum(axis=0)).astype(np.float32)
 
 
-def bounding_box(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
-    """The box around a mask that is not empty."""
-    plane = np.asarray(mask.any(axis=0))
-    present = map(np.flatnonzero, (mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)))
-    return tuple(
-        slice(max(int(indices[0]) - margin, 0), min(int(indices[-1]) + 1 + margin, size))
-        for indices, size in zip(present, mask.shape, strict=True)
-    )
-
-
 def distance_to(mask: np.ndarray, limit: float) -> np.ndarray:
     """Euclidean distance to the mask, exact up to `limit` and larger than it elsewhere.
 

@@ -6,13 +6,12 @@ from typing import TypeVar
 import numpy as np
 
 from kernelmed.errors import InputError
-from kernelmed.image import Image
+from kernelmed.image import Image, bounding_box
 from kernelmed.progress import Progress
 from kernelmed.tissue import checks
 from kernelmed.tissue.contrast import CLEAR, white_matter_brightness
 from kernelmed.tissue.extraction import find_brains, stripped_brain
 from kernelmed.tissue.inputs import Inputs, signal_in
-from kernelmed.tissue.morphology import bounding_box
 from kernelmed.tissue.survey import Survey
 
 Outcome = TypeVar("Outcome")

@@ -1,0 +1,46 @@
+"""The layouts that Slicer lacks. Their numbers are stored in users' scenes, so all are registered at start-up."""
+
+import slicer
+
+PICTURE_AND_TABLE, PLOT_AND_TABLE, BRAIN_AND_TABLES, HEAD_WITH_SLICES, HEAD_ALONE = range(46201, 46206)
+
+
+def _view(kind: str, tag: str, **properties: str) -> str:
+    listed = "".join(
+        f'<property name="{name}" action="default">{value}</property>' for name, value in properties.items()
+    )
+    return f'<view class="vtkMRML{kind}Node" singletontag="{tag}">{listed}</view>'
+
+
+_3D, _PLOT = _view("View", "1", viewlabel="1"), _view("PlotView", "PlotView1", viewlabel="P")
+_TABLE, _SECOND_TABLE = (
+    _view("TableView", "TableView1", viewlabel="T"),
+    _view("TableView", "TableView2", viewlabel="T2"),
+)
+_RED = _view("Slice", "Red", orientation="Axial", viewlabel="R", viewcolor="#F34A33")
+_GREEN = _view("Slice", "Green", orientation="Coronal", viewlabel="G", viewcolor="#6EB04B")
+_YELLOW = _view("Slice", "Yellow", orientation="Sagittal", viewlabel="Y", viewcolor="#EDD54C")
+
+# The upper row's share of the height in thousandths, its views, and the lower row's views.
+_LAYOUTS = {
+    PICTURE_AND_TABLE: (680, [_RED], [_TABLE]),
+    PLOT_AND_TABLE: (680, [_PLOT], [_TABLE]),
+    BRAIN_AND_TABLES: (550, [_3D, _GREEN, _PLOT], [_TABLE, _SECOND_TABLE]),
+    HEAD_WITH_SLICES: (500, [_3D, _RED, _YELLOW], [_PLOT, _TABLE]),
+    HEAD_ALONE: (500, [_3D], [_PLOT, _TABLE]),
+}
+
+
+def registerLayouts() -> None:
+    if slicer.app.layoutManager() is None:
+        return
+    known = slicer.app.layoutManager().layoutLogic().GetLayoutNode()
+    for number, (height, upper, lower) in _LAYOUTS.items():
+        if not known.IsLayoutDescription(number):
+            rows = [_split("horizontal", [(500, view) for view in row]) for row in (upper, lower)]
+            known.AddLayoutDescription(number, _split("vertical", [(height, rows[0]), (1000 - height, rows[1])]))
+
+
+def _split(direction: str, parts: list[tuple[int, str]]) -> str:
+    items = "".join(f'<item splitSize="{size}">{part}</item>' for size, part in parts)
+    return f'<layout type="{direction}" split="true">{items}</layout>'
