@@ -16,7 +16,7 @@ from kernelmed.cranio.frame import Landmarks
 from kernelmed.cranio.head import SKIN
 from kernelmed.cranio.reporting import readable_rows
 from kernelmed.image import Image
-from kernelmed.report.pictures import class_colour
+from KernelMedLib.plots import writeChart
 from KernelMedLib.results import Results
 from KernelMedLib.segments import LabelStyle, anatomy
 
@@ -135,32 +135,5 @@ def _writePlot(results: Results, result: CranioResult) -> list[Any]:
     curves = {f"{name} mean": curve for name, curve in pictures.class_outlines(result).items()}
     curves["this head"] = result.verdict.profile[pictures.PLOTTED_LEVEL]
     middle = curves["this head"].mean(axis=0)
-    values = np.hstack([(np.vstack([curve, curve[:1]]) - middle)[:, :2] for curve in curves.values()])
-    columns = [f"{axis}{index}" for index in range(len(curves)) for axis in "xy"]
-    table = results.table("outlines", "outlines", columns, values.round(2).tolist())
-    series = []
-    for index, name in enumerate(curves):
-        own = index == len(curves) - 1
-        with (
-            results.writing(f"outline {index}", "vtkMRMLPlotSeriesNode", "outline") as line,
-            slicer.util.NodeModify(line),
-        ):
-            line.SetName(name)  # the legend shows it
-            line.SetPlotType(line.PlotTypeScatter)
-            line.SetAndObserveTableNodeID(table.GetID())
-            line.SetXColumnName(f"x{index}")
-            line.SetYColumnName(f"y{index}")
-            line.SetMarkerStyle(line.MarkerStyleNone)
-            line.SetColor(*((0, 0, 0) if own else (channel / 255 for channel in class_colour(index))))
-            line.SetLineWidth(4 if own else 1.5)
-        series.append(line)
-    with results.writing("chart", "vtkMRMLPlotChartNode", "outline chart") as chart, slicer.util.NodeModify(chart):
-        if [chart.GetNthPlotSeriesNode(index) for index in range(chart.GetNumberOfPlotSeriesNodes())] != series:
-            chart.RemoveAllPlotSeriesNodeIDs()
-            for line in series:
-                chart.AddAndObservePlotSeriesNodeID(line.GetID())
-        chart.SetXAxisTitle("Left to right (mm)")
-        chart.SetYAxisTitle("Back to front (mm)")
-        chart.SetLegendFontSize(12)
-        chart.SetAxisTitleFontSize(12)
-    return [chart, table, *series]
+    closed = {name: (np.vstack([curve, curve[:1]]) - middle)[:, :2].round(2) for name, curve in curves.items()}
+    return writeChart(results, "outlines", ("Left to right (mm)", "Back to front (mm)"), closed, "this head")

@@ -10,6 +10,7 @@ from kernelmed.cranio import classify_head
 from kernelmed.cranio.phantom import head_phantom
 from kernelmed.errors import InputError
 from kernelmed.image import Image
+from kernelmed.io.images import read_image
 from kernelmed.io.markups import read_markups
 from kernelmed.io.meshes import read_mesh
 from KernelMedLib.edits import isEdited
@@ -57,7 +58,7 @@ def test_applying_the_alignment_sets_the_head_upright_for_good(phantom):
     np.testing.assert_array_equal(sourceFromNode(model).points, before)
 
 
-def test_a_tilted_ct_agrees_with_the_library_through_a_grid_transform(ct):
+def imported(ct):
     """DICOM import stacks tilted slices square and corrects them with a grid transform."""
     square = ct.affine.copy()
     normal = np.cross(ct.affine[:3, 0], ct.affine[:3, 1])
@@ -75,7 +76,19 @@ def test_a_tilted_ct_agrees_with_the_library_through_a_grid_transform(ct):
     bend.SetDisplacementGridData(grid)
     node.SetAndObserveTransformToParent(bend)
     volume.SetAndObserveTransformNodeID(node.GetID())
-    found, expected = CranioLogic().classify(volume).measurements, classify_head(ct).measurements
+    return volume
+
+
+def test_the_plastic_skull_agrees_through_the_tilt_correction(unpacked):
+    tilted, straight = (read_image(unpacked(f"cranio/ct/phantom_{name}.tar.xz")) for name in ("tilt_m18", "5mm_tilt0"))
+    found, expected = CranioLogic().classify(imported(tilted)).result, classify_head(straight)
+    assert found.measurements["cephalic_index"] == pytest.approx(expected.measurements["cephalic_index"], abs=0.5)
+    for name in ("nasion", "opisthion"):
+        assert np.linalg.norm(found.landmarks[name] - expected.landmarks[name]) < 4
+
+
+def test_a_tilted_ct_agrees_with_the_library_through_the_tilt_correction(ct):
+    found, expected = CranioLogic().classify(imported(ct)).measurements, classify_head(ct).measurements
     assert found["cephalic_index"] == pytest.approx(expected["cephalic_index"], abs=0.5)
     assert found["cvai_side"] == expected["cvai_side"] == "right"
 

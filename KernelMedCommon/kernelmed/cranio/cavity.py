@@ -32,11 +32,11 @@ class Cavity:
     def labels(self) -> Image:
         """Skull and cavity on the input's grid."""
         block, image = self.block, self.block.image
-        labels = block.expanded(self.intracranial).view(np.uint8)
-        labels *= INTRACRANIAL_LABEL
-        skull = block.expanded(block.grown(self.skull, 1.0))[block.box]
-        skull &= image.array[block.box] > (BONE_HU if self.from_ct else 0)
-        labels[block.box][skull] = SKULL_LABEL
+        labels, near_skull = np.zeros(image.shape, np.uint8), np.uint8(4)
+        flags = self.intracranial * np.uint8(INTRACRANIAL_LABEL) | block.grown(self.skull, 1.0) * near_skull
+        for place, plane in block.expanded_slices(flags):
+            skull = (plane >= near_skull) & (image.array[place] > (BONE_HU if self.from_ct else 0))
+            labels[place] = np.where(skull, np.uint8(SKULL_LABEL), plane & INTRACRANIAL_LABEL)
         return image.with_array(labels)
 
 

@@ -18,7 +18,7 @@ from kernelmed.learning.arrays import Floats, Indices
 _LEVELS, _HIGHEST_HARMONIC = 6, 9  # the contours above these show mostly the cap worn for a photograph
 _SYMMETRIC_AXES, _LOPSIDED_AXES = 40, 4
 _SHRINKAGE = 0.1
-_COSTS = (0.3, 1.0, 3.0)
+_COSTS = (0.2, 0.5, 1.25)
 _ABSENT_SCORE = -30.0
 
 
@@ -63,7 +63,8 @@ def fit_contour(fold: Fold, views: Floats) -> ContourClassifier:
 
     tuned = tune(fold, held_out)
     best = _fit(views[fold.train], fold.y[fold.train], fold.n_classes, (_COSTS[tuned.best],))[0]
-    return replace(best, calibration=tuned.calibration)
+    # Only the slope is kept: the offsets would build the training clinic's mix of classes into every answer.
+    return replace(best, calibration=Calibration(tuned.calibration.slope, np.zeros(fold.n_classes)))
 
 
 def _fit(views: Floats, labels: Indices, n_classes: int, costs: tuple[float, ...]) -> list[ContourClassifier]:

@@ -12,7 +12,10 @@ from kernelmed.progress import Progress, part, silent
 
 def run_demo(folder: Path, report: bool = True, progress: Progress = silent) -> None:
     progress(0.0, "Generating a synthetic head")
-    sources: dict[str, Source] = {"ct": head_phantom("sagittal").ct().image, "photograph": head_phantom("metopic").surface()}
+    sources: dict[str, Source] = {
+        "ct": head_phantom("sagittal").ct().image,
+        "photograph": head_phantom("metopic").surface(),
+    }
     for index, (name, source) in enumerate(sources.items()):
         step = part(progress, 0.3 + 0.35 * index, 0.65 + 0.35 * index)
         result = classify_head(source, settings=CranioSettings(age=6, sex="male"), progress=step)

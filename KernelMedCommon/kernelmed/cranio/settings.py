@@ -35,10 +35,11 @@ class CranioSettings(_Planes):
 class TrainingSettings(_Planes):
     method: Literal["contour", "symbolic"] = setting("contour", "The classifier: symbolic is the paper's.")
     surface: Literal["auto", "skin", "bone"] = setting(
-        "auto", "The surface to learn on. Auto is skin if every case shows it."
+        "auto", "The surface to learn on. Auto is skin, unless more cases show bone."
     )
     frame: Literal["auto", "ear-nasion", "nasion-opisthion"] = setting(
-        "auto", "The base plane. Auto is the ears for skin and the opisthion for bone, if every case has them."
+        "auto",
+        "The base plane. Auto is the ears for skin and the opisthion for bone, unless more cases have the other.",
     )
     jitter: float = setting(2.0, "How far landmarks are shaken in training, in mm (SD).", minimum=0, maximum=10)
     folds: int = setting(5, "Folds of the validation; 0 leaves one patient out.", minimum=0)

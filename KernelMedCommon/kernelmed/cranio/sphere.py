@@ -79,9 +79,12 @@ def cells(vectors: Array) -> NDArray[np.intp]:
 
 @cache
 def _ring_cells(degrees: float) -> NDArray[np.intp]:
-    first, second = tangents(grid())
-    turn = around(12)[:, None, None, None]
-    return cells(grid() + np.tan(np.radians(degrees)) * (np.cos(turn) * first + np.sin(turn) * second))
+    # The circles of one meridian serve for all, turned about the pole.
+    meridian, east = grid()[:, 0], np.array([1.0, 0, 0])
+    turn = around(12)[:, None, None]
+    circles = meridian + np.tan(np.radians(degrees)) * (np.cos(turn) * east + np.sin(turn) * np.cross(meridian, east))
+    row, column = np.divmod(cells(circles)[..., None], COLUMNS)
+    return np.asarray(row * COLUMNS + (column + np.arange(COLUMNS)) % COLUMNS)
 
 
 def ring(values: NDArray[Any], degrees: float) -> NDArray[Any]:

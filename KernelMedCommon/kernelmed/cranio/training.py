@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from kernelmed.cranio.contour import ContourClassifier, fit_contour
 from kernelmed.cranio.contours import missing_share
 from kernelmed.cranio.frame import BASE_FRAME, EAR_FRAME, LEFT_EAR, RIGHT_EAR, Pose
-from kernelmed.cranio.head import BONE, CT, SKIN, Head
+from kernelmed.cranio.head import BONE, CT, SKIN
 from kernelmed.cranio.measurements import GRAZED
 from kernelmed.cranio.model import Ground, ShapeModel, paper_contours
 from kernelmed.cranio.pose import find_pose
@@ -25,6 +25,7 @@ from kernelmed.cranio.symbolic import SymbolicClassifier, fit_symbolic
 from kernelmed.cranio.words import mirrored
 from kernelmed.errors import InputError
 from kernelmed.io.cohort import read_cohort
+from kernelmed.io.output import plain
 from kernelmed.learning import Cases, Evaluation, Fold, Method, Prediction, Protocol, evaluate
 from kernelmed.learning.arrays import Floats, Indices
 from kernelmed.progress import Progress, part, silent
@@ -32,7 +33,9 @@ from kernelmed.progress import Progress, part, silent
 if TYPE_CHECKING:
     from kernelmed.report import Report
 
-_SHAKES = 8
+_Way = tuple[str, str]  # a surface and a frame
+_WAYS = ((SKIN, EAR_FRAME), (SKIN, BASE_FRAME), (BONE, BASE_FRAME), (BONE, EAR_FRAME))  # the first wins a tie
+_SHAKES, _SHIFTED_SHAKES = 8, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,7 @@ class Shapes:
     views: Floats  # profiles: as marked, then with the landmarks moved
     contours: Floats
     vaults: Floats
+    failed: dict[int, str]  # why each row of the cohort that is not here was left out
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +69,8 @@ class TrainingResult:
     evaluation: Evaluation
     settings: TrainingSettings
     ids: list[str]
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str]
+    failed: dict[str, str]  # the cause, by id, for each case left out
 
     def comparison(self) -> list[tuple[str, float, float]]:
         """The paper's table, if it was asked for: each kernel's accuracy with and without selection."""
@@ -78,7 +83,7 @@ class TrainingResult:
 
     def summary(self) -> dict[str, Any]:
         described = {name: getattr(self.model, name) for name in ("method", "classes", "surface", "frame")}
-        return {"evaluation": self.evaluation.summary(), "model": described}
+        return {"evaluation": self.evaluation.summary(), "model": described, "failed": self.failed}
 
     def save(self, folder: Path) -> None:
         self.model.save(folder / "model.npz")
@@ -94,6 +99,7 @@ def read_training_cohort(path: str | os.PathLike[str]) -> list[TrainingCase]:
     """The rows of a table with the columns image and label, and optionally id, landmarks, group and series."""
     cohort = read_cohort(path, ("image", "label"))
     cases: list[TrainingCase] = []
+    patients: dict[object, str] = {}
     for case in cohort.cases:
         image = case.path("image")
         if image is None or case.label is None:
@@ -101,9 +107,10 @@ def read_training_cohort(path: str | os.PathLike[str]) -> list[TrainingCase]:
             raise InputError(
                 "{name}, line {line}: the {column} is empty.", name=cohort.table.name, line=case.line, column=empty
             )
-        # Without a group, rows that share an id or a file are still one patient.
-        first = next((each for each in cases if each.id == case.id or each.source == image), None)
-        group = case.group or (first.group if first and first.series == case.series else f"\n{case.id}")
+        # Without a group, rows that share an id or a scan are still one patient.
+        keys = (case.id, (image, case.series))
+        group = case.group or next((patients[key] for key in keys if key in patients), f"row {case.line}")
+        patients |= dict.fromkeys(keys, group)
         cases.append(TrainingCase(case.id, case.label, image, case.path("landmarks"), group, case.series))
     return cases
 
@@ -116,8 +123,15 @@ def train_model(
     """Validate the chosen method by nested cross-validation, then fit it to every case."""
     rows = read_training_cohort(cohort) if isinstance(cohort, str | os.PathLike) else cohort
     protocol = Protocol(settings.folds, settings.repeats, settings.inner_folds, settings.seed)
-    cases = Cases.from_labels([row.label for row in rows], [row.group or (index,) for index, row in enumerate(rows)])
+    _cases(rows)  # a cohort that cannot be validated is refused before any head is read
     shapes = measure_cohort(rows, settings, part(progress, 0, 0.4))
+    failed = {rows[index].id: cause for index, cause in shapes.failed.items()}
+    rows = [row for index, row in enumerate(rows) if index not in shapes.failed]
+    warnings = [f"Case {name} was left out. {cause}" for name, cause in failed.items()]
+    try:
+        cases = _cases(rows)
+    except InputError as error:
+        raise InputError("{cause} {first}", cause=str(error), first=warnings[0]) from error
     methods: dict[str, Method] = {settings.method: _method(shapes, settings, settings.kernel, settings.selection)}
     if settings.compare:
         symbolic = replace(settings, method="symbolic")
@@ -126,10 +140,10 @@ def train_model(
     evaluation = evaluate(cases, methods, protocol, part(progress, 0.4, 0.93))
     model = fit_model(protocol.whole(cases, lambda: progress(0.93, "Fitting the model")), shapes, settings)
     model = replace(model, evaluation=evaluation.summary()[settings.method])
-    warnings = list(evaluation.warnings)
+    warnings += evaluation.warnings
     if settings.method == "symbolic":
         warnings.append("The model file holds support vectors: the topic proportions of some training heads.")
-    return TrainingResult(model, evaluation, settings, [row.id for row in rows], warnings)
+    return TrainingResult(model, evaluation, settings, [row.id for row in rows], warnings, failed)
 
 
 def fit_model(fold: Fold, shapes: Shapes, settings: TrainingSettings) -> ShapeModel:
@@ -157,47 +171,48 @@ def fit_model(fold: Fold, shapes: Shapes, settings: TrainingSettings) -> ShapeMo
 
 
 def measure_cohort(rows: Sequence[TrainingCase], settings: TrainingSettings, progress: Progress = silent) -> Shapes:
-    """Measure every case on one surface and in one frame, the best that they all have."""
-    surfaces = [SKIN, BONE] if settings.surface == "auto" else [settings.surface]
-    frames = {SKIN: [EAR_FRAME, BASE_FRAME], BONE: [BASE_FRAME, EAR_FRAME]}
-    measured: dict[tuple[str, str], list[tuple[Floats, Floats, Floats]]] = {
-        (surface, frame): [] for surface in surfaces for frame in frames[surface] if settings.frame in ("auto", frame)
-    }
-    from_ct = False
+    """Measure the cases on one surface and in one frame: those that most of them have."""
+    ways = [way for way in _WAYS if settings.surface in ("auto", way[0]) and settings.frame in ("auto", way[1])]
+    measured: dict[_Way, dict[int, tuple[Floats, Floats, Floats]]] = {way: {} for way in ways}
+    failed, from_ct = {}, set()
     for index, row in enumerate(rows):
         step = _named(part(progress, index / len(rows), (index + 1) / len(rows)), f"Case {index + 1} of {len(rows)}")
+        step(0, "")
         try:
-            step(0, "")
             source = read_source(row.source, row.series) if isinstance(row.source, str | os.PathLike) else row.source
             head = as_head(source, settings.surface, step)
             pose = find_pose(head, as_landmarks(row.landmarks))
-            measured = {way: measured[way] for way in _ways(head, pose, list(measured))}
         except InputError as error:
-            raise InputError("Case {id}: {cause}", id=row.id, cause=str(error)) from error
-        from_ct |= head.source == CT
-        for (surface, kind), found in measured.items():
-            shell, frame = head.surfaces[surface], pose.frame(kind)
+            failed[index] = _without_folders(error)
+            continue
+        if head.source == CT:
+            from_ct.add(index)
+        for surface, kind in ways:
+            shell, frame = head.surfaces.get(surface), pose.frame(kind)
+            if shell is None or frame.kind != kind or missing_share(shell, frame) > GRAZED:
+                continue
             poses = _moved(pose, row.ear_shifts, settings.jitter, np.random.default_rng([settings.seed, index]))
-            views = np.array([profile_of(shell, each.frame(kind), surface == SKIN) for each in poses])
-            contours = paper_contours(shell, frame, settings.planes, settings.vertices, surface)
-            found.append((views, contours, vault_radii(shell, frame, surface == SKIN)))
-    (surface, kind), found = next(iter(measured.items()))
-    return Shapes(surface, kind, from_ct, *map(np.array, zip(*found, strict=True)))
+            measured[surface, kind][index] = (
+                np.array([profile_of(shell, each.frame(kind), surface == SKIN) for each in poses]),
+                paper_contours(shell, frame, settings.planes, settings.vertices, surface),
+                vault_radii(shell, frame, surface == SKIN),
+            )
+    (surface, kind), found = max(measured.items(), key=lambda item: len(item[1]))
+    unlike = f"It lacks the whole vault on {surface}, or the {kind} landmarks: all cases are measured the same way."
+    failed = {index: failed.get(index, unlike) for index in range(len(rows)) if index not in found}
+    if not found:
+        raise InputError("No case could be measured. Case {id}: {cause}", id=rows[0].id, cause=failed[0])
+    views, contours, vaults = map(np.array, zip(*found.values(), strict=True))
+    return Shapes(surface, kind, not from_ct.isdisjoint(found), views, contours, vaults, failed)
 
 
-def _ways(head: Head, pose: Pose, ways: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    """Those of the (surface, frame) pairs in which this head can be measured."""
-    possible = [way for way in ways if way[0] in head.surfaces and pose.frame(way[1]).kind == way[1]]
-    if not possible:
-        raise InputError(
-            "It lacks the {surface} or the {frame} landmarks, and all cases must be measured the same way.",
-            surface=ways[0][0],
-            frame=ways[0][1],
-        )
-    whole = [way for way in possible if missing_share(head.surfaces[way[0]], pose.frame(way[1])) <= GRAZED]
-    if not whole:
-        raise InputError("Part of the vault is cut off or missing. Take this case out of the cohort.")
-    return whole
+def _cases(rows: Sequence[TrainingCase]) -> Cases:
+    return Cases.from_labels([row.label for row in rows], [row.group or (index,) for index, row in enumerate(rows)])
+
+
+def _without_folders(error: InputError) -> str:
+    """The message as it may stand in a report: folders often name the patient."""
+    return str(InputError(error.template, **plain(error.values)))
 
 
 def _moved(
@@ -205,8 +220,8 @@ def _moved(
 ) -> list[Pose]:
     """The pose as marked, then as careless hands might mark it."""
     poses, axes = [pose], pose.frame().axes
-    for shift in ((0.0, 0.0), *ear_shifts):
-        for _ in range(_SHAKES if jitter else 1):
+    for shift, shakes in (((0.0, 0.0), _SHAKES), *((shift, _SHIFTED_SHAKES) for shift in ear_shifts)):
+        for _ in range(shakes if jitter else 1):
             both_ears = (shift + random.normal(0, jitter, 2)) @ axes[1:]
             moved = {
                 name: point + random.normal(0, jitter, 3) @ axes + (both_ears if name in (LEFT_EAR, RIGHT_EAR) else 0)

@@ -15,6 +15,7 @@ from kernelmed.cranio.voxels import Block, largest_piece
 from kernelmed.errors import InputError
 from kernelmed.image import Image
 from kernelmed.progress import Progress, part, silent
+from kernelmed.threads import thread_map
 
 AIR_HU, SKIN_HU = -1000.0, -450.0
 _PADDING_HU = -1200.0  # scanners fill the corners outside their field of view with less than air
@@ -158,23 +159,21 @@ def _crossings(
     The third map marks the rays that leave the scan while still above the level.
     """
     steps = np.arange(0.3 * radius, REACH * radius, _RAY_STEP)
-    first: list[Array] = []
-    last: list[Array] = []
-    touched = []
-    for done, rays in enumerate(np.array_split(sphere.grid().reshape(-1, 3), 12)):
-        progress(done / 12, "Tracing the outline")
+
+    def trace(rays: Array) -> Array:
         samples = block.along_rays(values, centre, rays, steps) - level
         above, row = samples > 0, np.arange(len(rays))
-        rise = np.argmax(above, axis=1) - 1
-        fall = len(steps) - 1 - np.argmax(above[:, ::-1], axis=1)
-        touched.append(above.any(axis=1))
-        for found, index in ((first, rise), (last, fall)):
-            valid = above.any(axis=1) & (index >= 0) & (index < len(steps) - 1)
-            index = np.where(valid, index, 0)
-            before, after = samples[row, index], samples[row, index + 1]
-            found.append(steps[index] + _RAY_STEP * before / np.where(valid, before - after, np.nan))
-    entry, leave, met = (np.concatenate(parts).reshape(sphere.ROWS, -1) for parts in (first, last, touched))
-    return entry, leave, met & np.isnan(leave)
+        rise, fall = np.argmax(above, axis=1) - 1, len(steps) - 1 - np.argmax(above[:, ::-1], axis=1)
+        index, met = np.array([rise, fall]), above.any(axis=1)
+        valid = met & (index >= 0) & (index < len(steps) - 1)
+        index = np.where(valid, index, 0)
+        before, after = samples[row, index], samples[row, index + 1]
+        return np.vstack([steps[index] + _RAY_STEP * before / np.where(valid, before - after, np.nan), met])
+
+    progress(0, "Tracing the outline")
+    traced = np.hstack(thread_map(trace, np.array_split(sphere.grid().reshape(-1, 3), 48)))
+    first, last, met = traced.reshape(3, sphere.ROWS, -1)
+    return first, last, (met > 0) & np.isnan(last)
 
 
 def _without_pads(block: Block, values: Array, skin: Shell, outer: Shell, inner: Shell) -> Shell:

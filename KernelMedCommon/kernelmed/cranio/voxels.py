@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -49,21 +51,22 @@ class Block:
 
     def merged(self, array: NDArray[Any], combine: np.ufunc, dtype: type) -> NDArray[Any]:
         """The box of an array shaped like the image, its merged voxels combined by a ufunc."""
-        result = array[self.box]
-        for axis, factor in enumerate(self.factors):
-            parts = [result[(slice(None),) * axis + (slice(offset, None, factor),)] for offset in range(factor)]
-            result = parts[0] if factor == 1 else parts[0].astype(dtype)
-            for part in parts[1:]:
-                combine(result, part, out=result, casting="unsafe")
-        return result.astype(dtype)
-
-    def expanded(self, mask: Mask) -> Mask:
-        """A mask of the block, on the image's grid."""
-        for axis in (2, 1, 0):
-            mask = np.repeat(mask, self.factors[axis], axis=axis)
-        result = np.zeros(self.image.shape, bool)
-        result[self.box] = mask
+        source = array[self.box]
+        result: NDArray[Any] = np.empty(self.shape, dtype)
+        slices, rows, columns = self.factors
+        # Slice by slice, which keeps the work in the processor's cache.
+        for k, plane in enumerate(result):
+            merged = combine.reduce(source[k * slices : (k + 1) * slices], dtype=dtype)
+            merged = reduce(combine, (merged[offset::rows] for offset in range(rows)))
+            plane[:] = reduce(combine, (merged[:, offset::columns] for offset in range(columns)))
         return result
+
+    def expanded_slices(self, values: NDArray[Any]) -> Iterator[tuple[tuple[slice, ...], NDArray[Any]]]:
+        """Each slice of the block at the image's resolution, after the part of the image that it covers."""
+        slices, rows, columns = self.factors
+        for k, plane in enumerate(values):
+            first = self.start[0] + k * slices
+            yield (slice(first, first + slices), *self.box[1:]), plane.repeat(columns, axis=1).repeat(rows, axis=0)
 
     def positions(self, indices: NDArray[Any]) -> Array:
         """RAS positions of (n, 3) block indices."""

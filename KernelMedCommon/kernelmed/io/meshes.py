@@ -36,7 +36,7 @@ class Mesh:
     points: NDArray[np.float64]
     triangles: NDArray[np.intp]
 
-    def transformed(self, matrix: NDArray[np.float64]) -> Mesh:
+    def transformed(self, matrix: NDArray[Any]) -> Mesh:
         """The surface moved by a 4x4 matrix."""
         return Mesh(self.points @ matrix[:3, :3].T + matrix[:3, 3], self.triangles)
 

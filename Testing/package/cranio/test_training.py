@@ -88,8 +88,19 @@ def test_a_model_measures_new_cases_its_own_way(cohort, ct_result, phantom):
     by_base = replace(load_model(), frame="nasion-opisthion")
     assert classify_head(phantom.surface(), phantom.landmarks, model=by_base).verdict.reasons == ("no_opisthion",)
     assert classify_head(ct_result.head, ct_result.landmarks, model=by_base).prediction == "control"
-    with pytest.raises(InputError, match=r"Case 012: .*measured the same way"):
-        train_model([*on_bone, cohort[12]], QUICK)
+
+
+def test_cases_that_cannot_be_measured_are_named_and_left_out(cohort, tmp_path):
+    bone = replace(
+        cohort[0], id="bone", source=replace(cohort[0].source, surfaces={"bone": cohort[0].source.outermost})
+    )
+    lost = replace(cohort[1], id="lost", source=tmp_path / "Jane Doe" / "head.nrrd")
+    result = train_model([bone, lost, *cohort[:12]], QUICK)
+    assert list(result.failed) == ["bone", "lost"] and len(result.ids) == 12
+    assert "measured the same way" in result.failed["bone"]
+    assert result.failed["lost"] == "head.nrrd does not exist."
+    with pytest.raises(InputError, match="Case lost was left out"):
+        train_model([lost, *cohort[:4], cohort[5]], QUICK)
 
 
 def test_one_file_listed_twice_is_one_patient(tmp_path):
