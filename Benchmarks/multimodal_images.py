@@ -1,4 +1,4 @@
-"""MultimodalAD's images: registration against FreeSurfer and ANTs, PET recovery, and the time of a whole case."""
+"""MultimodalAD's images: registration against FreeSurfer and ANTs, and PET recovery."""
 
 import functools
 import json
@@ -12,14 +12,14 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from harness import DATA, best_time, peer_python, print_table, run_measured, run_parts
+from harness import DATA, best_time, peer_python, print_table, run_parts
 from kernelmed.errors import InputError
-from kernelmed.image import Image, empty_grid
+from kernelmed.image import Image
 from kernelmed.io.images import read_image, write_image
 from kernelmed.multimodal import Features, FeatureSettings, extract_features
 from kernelmed.multimodal.brain import segment_brain
 from kernelmed.multimodal.pet_registration import register_pet
-from kernelmed.multimodal.phantom import FDG_UPTAKE, rigid_motion, simulate_pet
+from kernelmed.multimodal.phantom import rigid_motion, simulate_pet
 from kernelmed.multimodal.registration import register_to_template
 from kernelmed.multimodal.working import FWHM_PER_SIGMA
 from kernelmed.threads import core_count
@@ -205,27 +205,6 @@ def against_ants() -> None:
     print_table("Registering subject1 and carrying the atlas to it", columns, rows)
 
 
-def speed() -> None:
-    head = read_image(DATA / "brain" / "real_forrest_t1.nii.gz")
-    brain = segment_brain(head)
-    scan = simulate_pet(brain.t1.with_array(np.array(FDG_UPTAKE, "f")[brain.labels]), WRONG_ORIGIN)
-    zoom = np.cbrt(10)
-    fine = empty_grid(tuple(round(n * zoom) for n in head.shape), head.affine @ np.diag([*[1 / zoom] * 3, 1]))
-    large = head.resampled_to(fine)
-    rows = []
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        atlas().save(folder / "atlas")
-        write_image(scan, folder / "pet.nrrd")
-        for t1 in (head, large.with_array(large.array.astype(np.int16))):
-            write_image(t1, folder / "t1.nrrd")
-            library, _ = best_time(functools.partial(extract_features, t1, scan, known.cerebra(DATA)), repeats=1)
-            words = ["ad", "features", folder / "t1.nrrd", "--pet", folder / "pet.nrrd", "--atlas", folder / "atlas"]
-            shell, megabytes, _ = run_measured([sys.executable, "-m", "kernelmed", *words, "-o", folder / "out"])
-            rows.append([f"{t1.array.size / 1e6:.0f} million voxels", library, shell, round(megabytes)])
-    print_table("A whole head and its PET", ["T1", "library (s)", "shell, with report (s)", "peak (MB)"], rows)
-
-
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (registration, failures, pet, deficit, speed)}
+    parts = {each.__name__: each for each in (registration, failures, pet, deficit)}
     run_parts(parts | {"speed-ants": against_ants}, __doc__)

@@ -1,16 +1,13 @@
 """The multimodal classifier: accuracy on OASIS-1 and on planted data, and the speed of its nested search."""
 
 import itertools
-import tempfile
 import time
-from pathlib import Path
-from sys import executable
 
 import numpy as np
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from harness import DATA, print_table, run_measured, run_parts
+from harness import DATA, print_table, run_parts
 from kernelmed.io.tables import Table, read_table
 from kernelmed.learning import Fold, Protocol, choose
 from kernelmed.learning.arrays import Floats, Split, two_class_scores
@@ -145,22 +142,5 @@ def speed() -> None:
     )
 
 
-def shell() -> None:
-    rows = []
-    for subjects, repeats, folds in ((103, 10, 10), (1030, 1, 2)):
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            planted_cohort(subjects=subjects).write(folder)
-            tables = [f"--modality={modality}={folder / modality}.csv" for modality in ("mri", "pet")]
-            command = [executable, "-m", "kernelmed", "ad"]
-            protocol = [f"--labels={folder / 'labels.csv'}", f"--repeats={repeats}", f"--folds={folds}"]
-            trained = run_measured([*command, "train", *tables, *protocol, "-o", folder / "a"])
-            applied = run_measured(
-                [*command, "classify", *tables, "--model", folder / "a/model.npz", "-o", folder / "b"]
-            )
-        rows.append([subjects, f"{repeats} x {folds}", *trained[:2], *applied[:2]])
-    print_table("The commands", ["subjects", "outer folds", "train, s", "MB", "classify all, s", "MB"], rows)
-
-
 if __name__ == "__main__":
-    run_parts({"oasis": oasis, "shuffled": shuffled, "planted": planted, "speed": speed, "shell": shell}, __doc__)
+    run_parts({"oasis": oasis, "shuffled": shuffled, "planted": planted, "speed": speed}, __doc__)

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
-from harness import DATA, best_time, peer_python, print_table, run_measured, run_parts
+from harness import DATA, best_time, peer_python, print_table, run_parts
 from kernelmed.image import Image
 from kernelmed.io.images import read_image, write_image
 from kernelmed.io.tables import read_table, write_csv
@@ -22,13 +20,11 @@ from kernelmed.regions import (
     FeatureSettings,
     TrainingSet,
     TrainSettings,
-    classify,
     extract_features,
     measure_cohort,
     train,
 )
 from kernelmed.regions.bone import appearance_features
-from kernelmed.regions.phantom import write_cohort
 from kernelmed.threads import core_count
 
 BTXRD, HERLEV, DICOM = (DATA.resolve() / "regions" / name for name in ("btxrd256", "herlev", "dicom"))
@@ -169,59 +165,6 @@ def peers() -> None:
         )
 
 
-def ball_in_volume(scale: float) -> tuple[Image, Image]:
-    side = round(160 * scale)
-    noise = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal((side,) * 3, np.float32), 1.5)
-    image = Image((2000 * noise).astype(np.int16), np.diag([0.7, 0.7, 0.7, 1]))
-    squares = sum((axis - side / 2) ** 2 for axis in np.ogrid[:side, :side, :side])
-    return image, image.with_array((squares < (30 * scale) ** 2).astype(np.uint8))
-
-
-def disc_in_radiograph(scale: float) -> tuple[Image, Image]:
-    hip = read_image(DICOM / RADIOGRAPHS["hip"])
-    shape = np.round(np.array(hip.shape[1:]) * scale).astype(int)
-    image = Image(np.tile(hip.array, (1, 4, 4))[:, : shape[0], : shape[1]].copy(), hip.affine)
-    rows, columns = np.ogrid[: shape[0], : shape[1]]
-    disc = np.hypot(rows - shape[0] / 2, columns - shape[1] / 2) < 150 * scale
-    return image, image.with_array(disc.astype(np.uint8)[None])
-
-
-def jobs() -> None:
-    """Each job through the library and the shell, at the usual size and ten times it."""
-    rows = []
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-
-        def timed(name: str, job: Any, *words: object) -> Any:
-            seconds, outcome = best_time(job, 1 if words[0] == "train" else 3)
-            shell, megabytes, _ = run_measured(
-                [sys.executable, "-m", "kernelmed", "region", *words, "-o", folder / words[0]]
-            )
-            rows.append([name, f"{seconds:.2f}", f"{shell:.1f}", round(megabytes)])
-            return outcome
-
-        for per_class in (30, 300):
-            cohort = write_cohort(folder / "cohort", per_class=per_class)
-            job = partial(lambda path: train(measure_cohort(path)), cohort)
-            model = timed(f"train, {2 * per_class} radiographs", job, "train", "--cohort", cohort).model
-        files = folder / "image.nrrd", "--mask", folder / "mask.nrrd"
-        for make, scale in (
-            (disc_in_radiograph, 1),
-            (disc_in_radiograph, 10**0.5),
-            (ball_in_volume, 1),
-            (ball_in_volume, 10 ** (1 / 3)),
-        ):
-            image, mask = make(scale)
-            write_image(image, files[0])
-            write_image(mask, files[2])
-            size = " x ".join(str(length) for length in image.shape[::-1] if length > 1)
-            timed(f"features, {size}", partial(extract_features, image, mask), "features", *files)
-            if make is disc_in_radiograph:
-                job = partial(classify, image, mask, model)
-                timed(f"classify, {size}", job, "classify", *files, "--model", folder / "train" / "model.npz")
-    print_table("Whole jobs; the shell's include reading and the report", ["job", "library, s", "shell, s", "MB"], rows)
-
-
 if __name__ == "__main__":
     parts = {"btxrd": btxrd, "normal": normal_bone, "herlev": herlev, "resolution": resolution}
-    run_parts(parts | {"peers": peers, "jobs": jobs}, __doc__)
+    run_parts(parts | {"peers": peers}, __doc__)

@@ -13,7 +13,11 @@ _DIGEST = "KernelMed.digest"
 
 
 def markUnedited(node: Any) -> None:
+    # A Modified event would make every view rebuild what it has just drawn.
+    wasSilent = node.GetDisableModifiedEvent()
+    node.DisableModifiedEventOn()
     node.SetAttribute(_DIGEST, _digest(node))
+    node.SetDisableModifiedEvent(wasSilent)
 
 
 def isEdited(node: Any) -> bool:

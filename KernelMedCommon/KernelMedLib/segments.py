@@ -11,6 +11,7 @@ import vtk
 from kernelmed.image import Image
 from KernelMedLib.nodes import imageDataOf
 
+_SURFACE_VOXELS = 180
 _GENERAL_LIST = "Segmentation category and type - 3D Slicer General Anatomy list"
 
 
@@ -34,6 +35,8 @@ def anatomy(code: str, meaning: str) -> str:
 def surfacesOf(labels: Image, values: Sequence[int]) -> dict[int, Any]:
     """A smooth surface of each label, in RAS. It touches no node, so it can run in the background."""
     labels = labels.cropped(labels.occupied_box() or (slice(0, 1),) * 3)
+    # Finer than this, a surface takes long to draw and looks no different.
+    labels = labels.cropped(tuple(slice(None, None, max(1, round(size / _SURFACE_VOXELS))) for size in labels.shape))
     toRas = vtk.vtkTransform()
     toRas.SetMatrix(labels.affine.ravel())
     toRas.Translate(-1, -1, -1)

@@ -1,0 +1,133 @@
+"""Every job through the library, the shell, Slicer's console and its widget, at the usual size and ten times it."""
+
+import functools
+import json
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from harness import DATA, best_time, print_table, run_measured, run_parts
+from kernelmed.cli.command import Arguments, load_command
+from kernelmed.image import Image, empty_grid
+from kernelmed.io.images import read_image, write_image
+from kernelmed.io.markups import write_markups
+from kernelmed.io.meshes import write_mesh
+from kernelmed.io.tables import write_csv
+from kernelmed.multimodal.brain import segment_brain
+from kernelmed.multimodal.phantom import FDG_UPTAKE, rigid_motion, simulate_pet
+from kernelmed.multimodal.planted import planted_cohort
+from kernelmed.progress import silent
+from kernelmed.regions.phantom import write_cohort
+from kit_heads import read_heads
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "Testing"))
+from support.application import find_slicer, run_in_slicer
+from support.multimodal_images import cerebra
+
+# A command, its input in words, and its options.
+Jobs = Iterator[tuple[str, str, dict[str, Any]]]
+
+SHORT_PROTOCOL = {"repeats": 1, "folds": 2}
+
+
+def enlarged(image: Image, times: int, path: Path) -> str:
+    """Write the image with `times` as many voxels, and say how many."""
+    zoom = times ** (1 / 3)
+    grid = empty_grid(tuple(round(n * zoom) for n in image.shape), image.affine @ np.diag([*[1 / zoom] * 3, 1]))
+    array = image.resampled_to(grid, outside=image.array.min()).array
+    write_image(grid.with_array(array.astype(np.int16)), path)
+    return f"{array.size / 1e6:.0f} M voxels"
+
+
+def tissue(folder: Path, times: int) -> Jobs:
+    size = enlarged(read_image(DATA / "brain/real_forrest_t1.nii.gz"), times, folder / "t1.nrrd")
+    yield "segment", size, {"image": folder / "t1.nrrd"}
+
+
+def cranio(folder: Path, times: int) -> Jobs:
+    size = enlarged(read_image(DATA / "cranio/ct/invesalius_cranium.nii.gz"), times, folder / "ct.nrrd")
+    yield "cranio classify", size, {"image": folder / "ct.nrrd"}
+    heads, rows = read_heads(DATA), []
+    for number in range(100 * times):
+        patient = number * 5 % len(heads)
+        label, mesh, landmarks = heads[patient]
+        write_mesh(mesh, folder / f"{number}.ply")
+        write_markups(landmarks, folder / f"{number}.mrk.json")
+        rows.append([number, f"{number}.ply", f"{number}.mrk.json", label, patient])
+    write_csv(folder / "cohort.csv", ["id", "image", "landmarks", "label", "group"], rows)
+    yield "cranio train", f"{len(rows)} heads", {"cohort": folder / "cohort.csv", **SHORT_PROTOCOL}
+
+
+def multimodal(folder: Path, times: int) -> Jobs:
+    head = read_image(DATA / "brain/real_forrest_t1.nii.gz")
+    brain = segment_brain(head)
+    uptake = brain.t1.with_array(np.array(FDG_UPTAKE, "f")[brain.labels])
+    write_image(simulate_pet(uptake, rigid_motion((12, -7, 9), (15, -22, 40))), folder / "pet.nrrd")
+    cerebra(DATA).save(folder / "atlas")
+    scans = {"image": folder / "t1.nrrd", "pet": folder / "pet.nrrd", "atlas": folder / "atlas"}
+    yield "ad features", enlarged(head, times, folder / "t1.nrrd"), scans
+    planted_cohort(subjects=103 * times).write(folder)
+    tables = {"modality": [f"{name}={folder / name}.csv" for name in ("mri", "pet")]}
+    yield "ad train", f"{103 * times} subjects", {**tables, "labels": folder / "labels.csv", **SHORT_PROTOCOL}
+    yield "ad classify", f"{103 * times} subjects", {**tables, "model": folder / "ad train" / "model.npz"}
+
+
+def region(folder: Path, times: int) -> Jobs:
+    cohort = write_cohort(folder / "cohort", per_class=30 * times)
+    yield "region train", f"{60 * times} radiographs", {"cohort": cohort, **SHORT_PROTOCOL}
+    hip = read_image(DATA / "regions/dicom/RG2_J2KI.dcm")
+    rows, columns = np.round(np.array(hip.shape[1:]) * times**0.5).astype(int)
+    image = Image(np.tile(hip.array, (1, 4, 4))[:, :rows, :columns], hip.affine)
+    down, across = np.ogrid[:rows, :columns]
+    disc = np.hypot(down - rows / 2, across - columns / 2) < 150 * times**0.5
+    write_image(image, folder / "image.nrrd")
+    write_image(image.with_array(disc[None]), folder / "mask.nrrd")
+    case, size = {"image": folder / "image.nrrd", "mask": folder / "mask.nrrd"}, f"{disc.size / 1e6:.0f} M pixels"
+    yield "region features", size, case
+    yield "region classify", size, {**case, "model": folder / "region train" / "model.npz"}
+
+
+def in_shell(command: str, options: dict[str, Any], folder: Path) -> tuple[float, float]:
+    words = [sys.executable, "-m", "kernelmed", *command.split(), "-o", folder / command]
+    for name, given in options.items():
+        words += [given] if name == "image" else [f"--{name}={each}" for each in np.ravel(given)]
+    return run_measured(words)[:2]
+
+
+def in_slicer(command: str, options: dict[str, Any], folder: Path, repeats: int) -> list[float | None]:
+    if not find_slicer():
+        return [None] * 3
+    script = Path(__file__).with_name("interfaces_in_slicer.py")
+    run_in_slicer(script, command, json.dumps(options, default=str), repeats, folder=folder)
+    return json.loads((folder / "times.json").read_text())
+
+
+def time_jobs(make_jobs: Callable[[Path, int], Jobs]) -> None:
+    rows = []
+    for times, repeats in ((1, 2), (10, 1)):
+        with tempfile.TemporaryDirectory() as name:
+            for command, size, options in make_jobs(Path(name), times):
+                job = functools.partial(load_command(command).run, Arguments(options), silent)
+                library, (shell, megabytes) = best_time(job, repeats)[0], in_shell(command, options, Path(name))
+                seconds = [library, shell, *in_slicer(command, options, Path(name), repeats)]
+                rows.append([command, size, *(each and f"{each:.2f}" for each in seconds), round(megabytes)])
+    columns = ["Job", "Input", "Library", "Shell", "Console", "Widget", "Longest freeze", "Shell's peak MB"]
+    print_table("Seconds", columns, sorted(rows, key=lambda row: row[0]))
+
+
+def start_up() -> None:
+    commands = (["--help"], ["segment", "--help"])
+    rows = [
+        (" ".join(words), min(run_measured([sys.executable, "-m", "kernelmed", *words])[0] for _ in range(5)))
+        for words in commands
+    ]
+    print_table("Start-up", ["Command", "Seconds"], rows)
+
+
+if __name__ == "__main__":
+    parts = {each.__name__: functools.partial(time_jobs, each) for each in (tissue, cranio, multimodal, region)}
+    run_parts({**parts, "start-up": start_up}, __doc__)
