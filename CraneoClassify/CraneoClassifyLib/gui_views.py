@@ -8,12 +8,11 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from KernelMedLib.gui import views
+from KernelMedLib.gui import layouts, views
 
 if TYPE_CHECKING:
     from CraneoClassifyLib.outputs import CranioOutput
 
-_WITH_SLICES, _WITHOUT_SLICES = 46201, 46202
 _SLICES = ("Red", "Yellow")
 
 
@@ -26,11 +25,7 @@ def showOutput(head: Any, output: CranioOutput) -> None:
         head.SetDisplayVisibility(False)  # the coloured surface lies exactly on it
     elif isVolume:
         views.showVolume(head, label=None)
-    layouts, layout = manager.layoutLogic().GetLayoutNode(), _WITH_SLICES if isVolume else _WITHOUT_SLICES
-    if not layouts.IsLayoutDescription(layout):
-        layouts.AddLayoutDescription(layout, _layout(isVolume))
-    views.showLayout(layout, output.table, output.chart)
-    slicer.util.mainWindow().centralWidget().layout().activate()  # the views get their sizes
+    views.showLayout(layouts.HEAD_WITH_SLICES if isVolume else layouts.HEAD_ALONE, output.table, output.chart)
     right, forward, up = output.result.frame.axes
     views.centreOn(output.surface, tuple(-right + 0.8 * forward + 0.6 * up))
     manager.threeDWidget(0).threeDView().cameraNode().SetViewUp(*up)
@@ -107,16 +102,3 @@ def _showLegend(surface: Any) -> None:
             text.SetFontSize(12)
     if legend is not None:
         legend.SetVisibility(coloured)
-
-
-def _layout(withSlices: bool) -> str:
-    def view(kind: str, tag: str) -> str:
-        return f'<view class="vtkMRML{kind}Node" singletontag="{tag}"/>'
-
-    def split(direction: str, *parts: str) -> str:
-        items = "".join(f'<item splitSize="500">{part}</item>' for part in parts)
-        return f'<layout type="{direction}" split="true">{items}</layout>'
-
-    pictures = split("horizontal", view("View", "1"), *(view("Slice", name) for name in _SLICES if withSlices))
-    figures = split("horizontal", view("PlotView", "PlotView1"), view("TableView", "TableView1"))
-    return split("vertical", pictures, figures)

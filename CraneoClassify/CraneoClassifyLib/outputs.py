@@ -84,7 +84,7 @@ def writeFigures(results: Results, result: CranioResult, landmarks: Any) -> Cran
     surface, plot = _writeSurface(results, result), _writePlot(results, result)
     chances = sorted((result.probabilities or {}).items(), key=lambda item: -item[1])
     rows = [(f"Probability: {result.model.shown(name)}", result.model.surface, f"{p:.3f}", "") for name, p in chances]
-    rows = rows or [("No class", "", result.reason or "", "")]
+    rows = rows or [("No class", "", ", ".join(result.verdict.reasons).replace("_", " "), "")]
     table = results.table("table", "head shape", ("Result", "Surface", "Value", "Norm"), rows + readable_rows(result))
     with results.writing("alignment", "vtkMRMLLinearTransformNode", "alignment") as alignment:
         slicer.util.updateTransformMatrixFromArray(alignment, result.frame.matrix @ np.linalg.inv(results.fromWorld))
