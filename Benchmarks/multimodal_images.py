@@ -35,7 +35,7 @@ folder, os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = sys.argv[1:]
 import ants
 t1, template, atlas = (ants.image_read(f"{folder}/{name}.nii") for name in ("t1", "template", "atlas"))
 wall, cpu = time.perf_counter(), time.process_time()
-pair = [ants.resample_image(each, (2, 2, 2), interp_type=0) for each in pair]
+pair = [ants.resample_image(each, (2, 2, 2), interp_type=0) for each in (t1, template)]
 found = ants.registration(*pair, "SyN", outprefix=f"{folder}/ants", reg_iterations=(40, 20, 10))
 labels = ants.apply_transforms(t1, atlas, found["fwdtransforms"], "nearestNeighbor")
 print(json.dumps([time.perf_counter() - wall, time.process_time() - cpu]))

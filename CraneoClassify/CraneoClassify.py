@@ -65,8 +65,9 @@ class CraneoClassifyWidget(KernelMedWidget):
         self._placing = False
         self.remember("segmentSelector", "landmarksSelector", "modelPath", "trainingTable", "trainingFolder")
         ui.segmentSelector.segmentationNodeSelectorVisible = False
-        ui.modelPath.filters = ui.trainingTable.filters = qt.QDir.Files
-        ui.trainingFolder.filters = qt.QDir.Dirs
+        for control in (ui.modelPath, ui.trainingTable):
+            control.setProperty("filters", "Files|Readable")
+        ui.trainingFolder.setProperty("filters", "Dirs|Drives|NoDot|NoDotDot")
         surfaces = {"auto": _("Automatic"), "skin": _("Skin"), "bone": _("Bone")}
         sexes = {"": _("Not given"), "male": _("Male"), "female": _("Female")}
         self.addSettings(ui.patientRows, CranioSettings, {"age": _("Age (months):"), "sex": _("Sex:")}, sexes)
@@ -117,7 +118,7 @@ class CraneoClassifyWidget(KernelMedWidget):
 
     def request(self) -> Request:
         head = self.inputNode()
-        requireNode(head, "vtkMRMLNode", "a head: a CT volume, a segmentation or a model")
+        requireNode(head, "vtkMRMLNode", "Choose a head: a CT volume, a segmentation or a model.")
         segment = self.ui.segmentSelector.currentSegmentID() if head.IsA("vtkMRMLSegmentationNode") else None
         points = self.ui.landmarksSelector.currentNode()
         return Request(head, points, segment or None, self.ui.modelPath.currentPath or None, self.form.settings())

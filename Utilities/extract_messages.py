@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from build_archive import shipped_files
 
-TEXT_POSITIONS = {"InputError": 0, "setting": 1, "progress": 1}
+TEXT_POSITIONS = {"InputError": 0, "setting": 1, "progress": 1, "requireNode": 2}
 
 
 def messages() -> list[str]:

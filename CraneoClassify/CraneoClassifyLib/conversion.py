@@ -22,7 +22,7 @@ def sourceFromNode(node: Any, segment: str | None = None) -> Image | Mesh:
         return meshFromModel(node)
     if hasattr(node, "IsA") and node.IsA("vtkMRMLSegmentationNode"):
         return _wholeSegment(node, findSegment(node, segment))
-    requireNode(node, "vtkMRMLScalarVolumeNode", "a head: a CT volume, a segmentation or a model")
+    requireNode(node, "vtkMRMLScalarVolumeNode", "Choose a head: a CT volume, a segmentation or a model.")
     return imageFromVolume(node, labels=True)
 
 
@@ -80,7 +80,7 @@ def addModel(mesh: Mesh, name: str) -> Any:
 
 def pointsFromMarkups(markups: Any) -> list[tuple[str, NDArray[np.float64]]]:
     """The label and world position of each placed point."""
-    requireNode(markups, "vtkMRMLMarkupsNode", "a point list")
+    requireNode(markups, "vtkMRMLMarkupsNode", "Choose a point list.")
     return [
         (markups.GetNthControlPointLabel(index), np.array(markups.GetNthControlPointPositionWorld(index)))
         for index in range(markups.GetNumberOfControlPoints())

@@ -90,7 +90,7 @@ class TissueLogic:
 
     def resultOf(self, segmentation: Any) -> tissue.Segmentation:
         """The library's result for a segmentation as it now stands, corrections included, also in a loaded scene."""
-        requireNode(segmentation, "vtkMRMLSegmentationNode", "a segmentation")
+        requireNode(segmentation, "vtkMRMLSegmentationNode", "Choose a segmentation.")
         volume, record = sourceOf(segmentation), json.loads(segmentation.GetAttribute(_RUN) or "{}")
         if volume is None or "volumes_ml" not in record:
             raise InputError(

@@ -17,10 +17,9 @@ from kernelmed.io.tables import Table, table_from_cells
 from kernelmed.limits import check_voxels
 
 
-def requireNode(node: Any, className: str, what: str) -> None:
-    """`what` completes the sentence "Choose ...", as in "a volume"."""
+def requireNode(node: Any, className: str, message: str) -> None:
     if not hasattr(node, "IsA") or not node.IsA(className):
-        raise InputError("Choose {what}.", what=what)
+        raise InputError(message)
 
 
 def linearToWorld(node: Any) -> NDArray[np.float64] | None:
@@ -40,7 +39,7 @@ def imageFromVolume(volume: Any, labels: bool = False) -> Image:
 
     Under a nonlinear transform, such as the one that corrects gantry tilt, the image is resampled to a new grid.
     """
-    requireNode(volume, "vtkMRMLScalarVolumeNode", "a volume")
+    requireNode(volume, "vtkMRMLScalarVolumeNode", "Choose a volume.")
     data, name = volume.GetImageData(), volume.GetName()
     if bool(volume.IsA("vtkMRMLLabelMapVolumeNode")) and not labels:
         raise InputError("{name} is a label map, not a scan.", name=name)
@@ -104,7 +103,7 @@ def imageDataOf(array: NDArray[Any], data: Any = None) -> Any:
 
 def segmentNames(segmentation: Any) -> dict[str, str]:
     """Each segment's name, by ID. Names can repeat."""
-    requireNode(segmentation, "vtkMRMLSegmentationNode", "a segmentation")
+    requireNode(segmentation, "vtkMRMLSegmentationNode", "Choose a segmentation.")
     segments = segmentation.GetSegmentation()
     return {segmentId: segments.GetSegment(segmentId).GetName() for segmentId in segments.GetSegmentIDs()}
 
@@ -169,7 +168,7 @@ def cellsOf(table: Any) -> tuple[list[str], list[list[str]]]:
 
 
 def tableFromNode(table: Any) -> Table:
-    requireNode(table, "vtkMRMLTableNode", "a table")
+    requireNode(table, "vtkMRMLTableNode", "Choose a table.")
     data = table.GetTable()
     columns = [data.GetColumn(index) for index in range(data.GetNumberOfColumns())]
     # Values rather than cell text, which has only six digits.

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import slicer
@@ -5,6 +7,7 @@ import slicer
 from kernelmed.errors import InputError
 from kernelmed.tissue import segment
 from kernelmed.tissue.phantom import head_phantom
+from KernelMedLib.edits import isEdited
 from KernelMedLib.nodes import addVolume, cellsOf, imageFromVolume, maskFromNode
 from KernelMedLib.results import Results
 from KernelMedLib.segments import LabelStyle, addSegmentation
@@ -76,3 +79,13 @@ def test_bad_input_raises_and_adds_no_node(phantom, scene):
         with pytest.raises(InputError):
             TissueLogic().segment(*arguments, **settings)
     assert scene.GetNumberOfNodes() == count
+
+
+def test_a_scene_from_the_first_release_opens_whole(scene):
+    assert scene.ReadFromMRB(str(Path(__file__).parents[1] / "stored" / "scene-1.mrb"))
+    results = Results(MODULE, slicer.util.getNode("blocks"))
+    assert len(results.nodes()) == 4
+    assert not any(map(isEdited, results.nodes()))
+    assert TissueLogic().recomputeVolumes(results.find("segmentation")) == pytest.approx(
+        {"class_1": 200, "class_2": 400, "class_3": 400}
+    )

@@ -24,7 +24,7 @@ from kernelmed.learning import (
 )
 from support.model_files import check_edits, members, rewritten
 
-STORED = Path(__file__).with_name("format-1.npz")
+STORED = Path(__file__).parents[2] / "stored" / "classifier-1.npz"
 NAMES = ["area", "mean", "contrast"]
 QUERIES = np.array([[3.0, 0, 0], [0, 3, 0], [0, 0, 3]])
 
