@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import slicer
 
-from KernelMedLib.nodes import cellsOf, imageFromSegment, segmentNames
+from KernelMedLib.nodes import cellsOf, imagesFromSegments, segmentNames
 
 _DIGEST = "KernelMed.digest"
 
@@ -33,8 +33,8 @@ def _digest(node: Any) -> str:
 
 def _content(node: Any) -> Iterator[Any]:
     if node.IsA("vtkMRMLSegmentationNode"):
-        for segmentId, name in segmentNames(node).items():
-            mask = imageFromSegment(node, segmentId, world=False)
+        names = segmentNames(node)
+        for name, mask in zip(names.values(), imagesFromSegments(node, list(names), world=False), strict=True):
             yield name
             if mask is not None:
                 yield mask.shape, _rounded(mask.affine[:3, 3])

@@ -1,5 +1,6 @@
 """Nodes to arrays and back. Images cross in world coordinates, as copies."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from kernelmed.io.formats import PICTURE_SUFFIXES
 from kernelmed.io.masks import resample_mask
 from kernelmed.io.tables import Table, table_from_cells
 from kernelmed.limits import check_voxels
+
+_FEW_SEGMENTS = 8
 
 
 def requireNode(node: Any, className: str, message: str) -> None:
@@ -123,27 +126,47 @@ def findSegment(segmentation: Any, segment: str | None = None) -> str:
     return matching[0]
 
 
-def imageFromSegment(segmentation: Any, segmentId: str, world: bool = True) -> Image | None:
-    """One segment as zeros and ones on the segmentation's own grid, cropped to it. None if it is empty.
+def imageFromSegment(segmentation: Any, segmentId: str) -> Image | None:
+    """One segment as zeros and ones on the segmentation's own grid, cropped to it. None if it is empty."""
+    return imagesFromSegments(segmentation, [segmentId])[0]
 
-    Segments are read one at a time, because a merged label map loses their overlaps.
-    """
-    segments = segmentation.GetSegmentation()
-    segment, toWorld = segments.GetSegment(segmentId), linearToWorld(segmentation) if world else np.eye(4)
-    data = segment.GetRepresentation("Binary labelmap")
-    converted = data is None
-    if converted or toWorld is None:
-        data, toWorld = slicer.vtkOrientedImageData(), np.eye(4)
-        slicer.vtkSlicerSegmentationsModuleLogic.GetSegmentBinaryLabelmapRepresentation(
-            segmentation, segmentId, data, world
-        )
-    if data.IsEmpty() or data.GetPointData().GetScalars() is None:
-        return None
-    inside = _voxels(data) != 0 if converted else _voxels(data) == segment.GetLabelValue()
-    toRas = vtk.vtkMatrix4x4()
-    data.GetImageToWorldMatrix(toRas)
-    whole = Image(inside.view(np.uint8), toWorld @ slicer.util.arrayFromVTKMatrix(toRas) @ _extentOffset(data))
-    return whole.cropped(box) if (box := whole.occupied_box()) else None
+
+def imagesFromSegments(segmentation: Any, segmentIds: Sequence[str], world: bool = True) -> list[Image | None]:
+    """Each segment on its own, because a merged label map loses their overlaps."""
+    images: list[Image | None] = []
+    boxes: dict[int, list[Any]] = {}
+    for segmentId in segmentIds:
+        data, value, toWorld = _layerOf(segmentation, segmentId, world)
+        if data.IsEmpty() or data.GetPointData().GetScalars() is None:
+            images.append(None)
+            continue
+        toRas = vtk.vtkMatrix4x4()
+        data.GetImageToWorldMatrix(toRas)
+        layer = Image(_voxels(data), toWorld @ slicer.util.arrayFromVTKMatrix(toRas) @ _extentOffset(data))
+        if value is not None and len(segmentIds) > _FEW_SEGMENTS and layer.array.dtype.kind in "iu":
+            from scipy import ndimage
+
+            # One pass finds every segment of a shared layer, such as an atlas's hundred.
+            key = data.GetMTime()  # no two VTK objects share one
+            found = boxes[key] = boxes.get(key) or ndimage.find_objects(layer.array)
+            layer = layer.cropped((found[value - 1] if value <= len(found) else None) or (slice(1),) * 3)
+        mask = layer.with_array((layer.array != 0 if value is None else layer.array == value).view(np.uint8))
+        images.append(mask.cropped(box) if (box := mask.occupied_box()) else None)
+    return images
+
+
+def _layerOf(segmentation: Any, segmentId: str, world: bool) -> tuple[Any, int | None, NDArray[np.float64]]:
+    """The label image that holds a segment, its value there (None for any but zero), and the matrix still to apply."""
+    segment = segmentation.GetSegmentation().GetSegment(segmentId)
+    stored, toWorld = segment.GetRepresentation("Binary labelmap"), linearToWorld(segmentation) if world else np.eye(4)
+    value = None if stored is None else segment.GetLabelValue()
+    if stored is not None and toWorld is not None:
+        return stored, value, toWorld
+    made = slicer.vtkOrientedImageData()
+    slicer.vtkSlicerSegmentationsModuleLogic.GetSegmentBinaryLabelmapRepresentation(
+        segmentation, segmentId, made, world
+    )
+    return made, value, np.eye(4)
 
 
 def maskFromNode(node: Any, reference: Image, segment: str | None = None, warnings: list[str] | None = None) -> Image:

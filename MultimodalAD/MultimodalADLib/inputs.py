@@ -14,7 +14,7 @@ import slicer
 from kernelmed import multimodal
 from kernelmed.errors import InputError
 from kernelmed.io.frames import Frames, with_bids_times
-from KernelMedLib.nodes import imageFromSegment, imageFromVolume, segmentNames, tableFromNode
+from KernelMedLib.nodes import imageFromVolume, imagesFromSegments, segmentNames, tableFromNode
 
 if TYPE_CHECKING:
     from kernelmed.multimodal import Atlas, Parcellation
@@ -88,7 +88,7 @@ def _regionsReader(node: Any, atlas: Any) -> Callable[[], Parcellation]:
         labels, names = imageFromVolume(node, labels=True), _labelNames(node)
         return lambda: readAtlas(atlas).named(labels) if atlas else Parcellation.from_labels(labels, names)
     segments = segmentNames(node)
-    masks = [imageFromSegment(node, segmentId) for segmentId in segments]
+    masks = imagesFromSegments(node, list(segments))
     definition = json.loads(node.GetAttribute(DEFINITION) or "{}")
 
     def read() -> Parcellation:

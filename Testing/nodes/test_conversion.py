@@ -13,7 +13,15 @@ from kernelmed.io.masks import CLIPPED
 from kernelmed.progress import Cancelled
 from KernelMedLib.edits import isEdited
 from KernelMedLib.job import Job
-from KernelMedLib.nodes import addVolume, cellsOf, findSegment, imageFromVolume, maskFromNode, tableFromNode
+from KernelMedLib.nodes import (
+    addVolume,
+    cellsOf,
+    findSegment,
+    imageFromVolume,
+    imagesFromSegments,
+    maskFromNode,
+    tableFromNode,
+)
 from KernelMedLib.results import Results, resultsOfOthers
 from KernelMedLib.segments import LabelStyle, addSegmentation, surfacesOf
 
@@ -131,6 +139,16 @@ def test_overlapping_segments_are_each_read_whole():
     np.testing.assert_array_equal(maskFromNode(node, scan(), "label1").array, labelled().array == 1)
     with pytest.raises(InputError, match="Choose one segment"):
         findSegment(node, "ball")
+
+
+def test_many_segments_read_together_equal_each_read_alone():
+    values = np.random.default_rng(0).integers(0, 11, (5, 6, 7)).astype(np.uint8)
+    values[values == 4] = 0
+    node = addSegmentation(Image(values, oblique()), [LabelStyle(n, str(n), (9, 9, 9)) for n in range(1, 13)], "atlas")
+    masks = imagesFromSegments(node, [f"label{n}" for n in range(1, 13)])
+    assert [n for n, mask in enumerate(masks, 1) if mask is None] == [4, 11, 12]
+    for n, mask in enumerate(masks, 1):
+        assert mask is None or np.array_equal(mask.resampled_to(Image(values, oblique()), 0).array, values == n)
 
 
 def test_empty_outside_and_clipped_masks_are_named():

@@ -10,6 +10,8 @@ import qt
 from kernelmed.progress import Cancelled, Progress
 from KernelMedLib.job import Job
 
+_REPORT_SECONDS = 0.1  # repainting takes the interpreter lock from the job
+
 
 class BackgroundRun:
     """Calls `onProgress` and then, once, `onEnd(output, error)` on the main thread. A cancelled run writes nothing."""
@@ -20,6 +22,7 @@ class BackgroundRun:
         self._job, self._onProgress, self._onEnd = job, onProgress, onEnd
         self._cancelled = threading.Event()
         self._progress = (0.0, "")
+        self._nextReport = 0.0
         self._computed: Any = None
         self._error: Exception | None = None
         self._thread = threading.Thread(target=self._compute, name="KernelMed job", daemon=True)
@@ -50,11 +53,12 @@ class BackgroundRun:
 
     def _poll(self) -> None:
         # Slicer's main thread holds the interpreter lock while idle; only this sleep lets the job run.
-        time.sleep(0.01)
+        time.sleep(0.02)
         if not self._job.inputsExist():
             self.cancel()
         if self._thread.is_alive():
-            if not self._cancelled.is_set():
+            if not self._cancelled.is_set() and time.monotonic() > self._nextReport:
+                self._nextReport = time.monotonic() + _REPORT_SECONDS
                 self._onProgress(*self._progress)
             return
         self._stopPolling()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,6 +29,7 @@ from kernelmed.io.output import plain
 from kernelmed.learning import Cases, Evaluation, Fold, Method, Prediction, Protocol, evaluate
 from kernelmed.learning.arrays import Floats, Indices
 from kernelmed.progress import Progress, part, silent
+from kernelmed.threads import thread_map
 
 if TYPE_CHECKING:
     from kernelmed.report import Report
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 _Way = tuple[str, str]  # a surface and a frame
 _WAYS = ((SKIN, EAR_FRAME), (SKIN, BASE_FRAME), (BONE, BASE_FRAME), (BONE, EAR_FRAME))  # the first wins a tie
 _SHAKES, _SHIFTED_SHAKES = 8, 2
+_AT_A_TIME = 4  # each may be a whole CT in memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,11 +174,19 @@ def fit_model(fold: Fold, shapes: Shapes, settings: TrainingSettings) -> ShapeMo
 
 def measure_cohort(rows: Sequence[TrainingCase], settings: TrainingSettings, progress: Progress = silent) -> Shapes:
     """Measure the cases on one surface and in one frame: those that most of them have."""
+    from threadpoolctl import threadpool_limits
+
     ways = [way for way in _WAYS if settings.surface in ("auto", way[0]) and settings.frame in ("auto", way[1])]
     measured: dict[_Way, dict[int, tuple[Floats, Floats, Floats]]] = {way: {} for way in ways}
-    failed, from_ct = {}, set()
-    for index, row in enumerate(rows):
-        step = _named(part(progress, index / len(rows), (index + 1) / len(rows)), f"Case {index + 1} of {len(rows)}")
+    failed: dict[int, str] = {}
+    from_ct: set[int] = set()
+
+    def measure(index: int) -> None:
+        row, done = rows[index], index - index % _AT_A_TIME
+
+        def step(share: float, detail: str) -> None:
+            progress(done / len(rows), f"Case {done + 1} of {len(rows)}")
+
         step(0, "")
         try:
             source = read_source(row.source, row.series) if isinstance(row.source, str | os.PathLike) else row.source
@@ -184,7 +194,7 @@ def measure_cohort(rows: Sequence[TrainingCase], settings: TrainingSettings, pro
             pose = find_pose(head, as_landmarks(row.landmarks))
         except InputError as error:
             failed[index] = _without_folders(error)
-            continue
+            return
         if head.source == CT:
             from_ct.add(index)
         for surface, kind in ways:
@@ -197,12 +207,16 @@ def measure_cohort(rows: Sequence[TrainingCase], settings: TrainingSettings, pro
                 paper_contours(shell, frame, settings.planes, settings.vertices, surface),
                 vault_radii(shell, frame, surface == SKIN),
             )
+
+    with threadpool_limits(1, "blas"):  # the matrices are small, and the cases fill the cores
+        for start in range(0, len(rows), _AT_A_TIME):
+            thread_map(measure, range(start, min(start + _AT_A_TIME, len(rows))))
     (surface, kind), found = max(measured.items(), key=lambda item: len(item[1]))
     unlike = f"It lacks the whole vault on {surface}, or the {kind} landmarks: all cases are measured the same way."
     failed = {index: failed.get(index, unlike) for index in range(len(rows)) if index not in found}
     if not found:
         raise InputError("No case could be measured. Case {id}: {cause}", id=rows[0].id, cause=failed[0])
-    views, contours, vaults = map(np.array, zip(*found.values(), strict=True))
+    views, contours, vaults = map(np.array, zip(*(found[index] for index in sorted(found)), strict=True))
     return Shapes(surface, kind, not from_ct.isdisjoint(found), views, contours, vaults, failed)
 
 
@@ -248,7 +262,3 @@ def _variant(kernel: str, selection: bool) -> str:
 
 def _class_means(values: Floats, members: list[Indices]) -> Floats:
     return np.array([values[rows].mean(axis=0) for rows in members])
-
-
-def _named(progress: Progress, step: str) -> Callable[[float, str], None]:
-    return lambda share, _detail: progress(share, step)

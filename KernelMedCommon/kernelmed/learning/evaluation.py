@@ -140,7 +140,7 @@ def evaluate(
 
     Folds run in threads. `progress` is called from this one, and an exception from it stops them.
     """
-    from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+    from threadpoolctl import threadpool_limits
 
     protocol = protocol or Protocol()
     repeats, folds = protocol.size(cases)
