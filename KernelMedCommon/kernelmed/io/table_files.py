@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from kernelmed.errors import InputError
 from kernelmed.limits import MAX_TABLE_BYTES, MAX_TABLE_CELLS, MAX_TABLE_ROWS
@@ -16,6 +16,7 @@ from kernelmed.limits import MAX_TABLE_BYTES, MAX_TABLE_CELLS, MAX_TABLE_ROWS
 NumberedRows = list[tuple[int, list[str]]]
 
 _DELIMITERS = ("\t", ";", ",", "|")
+_LONGEST_LINE = 4_000_000
 _INVISIBLE = " \t\r\n\u00a0\u200b\ufeff"
 
 
@@ -32,12 +33,20 @@ def read_cells(path: Path) -> tuple[NumberedRows, str]:
         with path.open(encoding="utf-8-sig", newline="") as file:
             delimiter = _find_delimiter(file.read(1 << 18))
             file.seek(0)
-            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+            reader = csv.reader(_lines(file), delimiter=delimiter, skipinitialspace=True)
             return _collect(((reader.line_num, row) for row in reader), path), delimiter
     except UnicodeDecodeError:
         raise InputError("{name} is not UTF-8 text. Save it as 'CSV UTF-8' or .xlsx.", name=path.name) from None
     except csv.Error as error:
         raise InputError("{name} is not a readable table: {cause}.", name=path.name, cause=error) from None
+
+
+def _lines(file: TextIO) -> Iterator[str]:
+    """The csv module would split an endless line into cells before any limit could be checked."""
+    while line := file.readline(_LONGEST_LINE):
+        if len(line) == _LONGEST_LINE:
+            raise csv.Error(f"a line is longer than {_LONGEST_LINE:,} characters")
+        yield line
 
 
 def _find_delimiter(sample: str) -> str:
@@ -77,8 +86,12 @@ def _check_size(size: int, path: Path) -> None:
 
 def _read_workbook(path: Path) -> NumberedRows:
     """The one sheet that holds a table. Sheets of notes are passed over."""
-    import openpyxl
-
+    try:
+        import openpyxl
+    except ImportError:
+        raise InputError(
+            "Reading {name} needs the package openpyxl. Install it, or save the table as CSV.", name=path.name
+        ) from None
     try:
         with zipfile.ZipFile(path) as archive:
             _check_size(sum(member.file_size for member in archive.infolist()), path)

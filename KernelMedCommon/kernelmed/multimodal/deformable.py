@@ -10,6 +10,7 @@ from kernelmed.progress import Progress, part, silent
 
 _FLUID_ROUNDS = 4
 _FLUID_RANGE = (0.3, 0.55)  # from CSF to below grey matter, as shares of white matter's intensity
+_WHITE = 100.0
 _LEVELS = ((4, 30), (2, 40), (1, 10), (1, 10))  # shrink factor, iterations
 _SMALLEST_JACOBIAN = 0.05
 _UNFOLDING_ROUNDS = 100
@@ -33,7 +34,9 @@ def _match_fluid(fixed: sitk.Image, moving: sitk.Image, progress: Progress) -> s
     One smooth field cannot stretch that far, so several are composed.
     """
     array = sitk.GetArrayViewFromImage(fixed)
-    low, high = np.multiply(_FLUID_RANGE, np.percentile(array[array > 0], 85)).tolist()
+    # Demons ignores differences below a fixed size, so white matter is brought to one level on every scanner.
+    fixed = like(fixed, array / np.percentile(array[array > 0], 85) * np.float32(_WHITE))
+    low, high = (_WHITE * share for share in _FLUID_RANGE)
     matched = sitk.HistogramMatching(moving, fixed, 128, 3, True)
     target, source = (shrunk(sitk.Clamp(each, sitk.sitkFloat32, low, high), 2) for each in (fixed, matched))
     demons, field = _demons(sigma_voxels=2.0), _no_displacement(target)

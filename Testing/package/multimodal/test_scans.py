@@ -76,7 +76,7 @@ def test_the_phantoms_atrophy_and_deficit_are_measured(model):
 def test_storage_order_and_intensity_scale_change_nothing():
     atlas, subject, expected = sample()
     t1 = subject.t1.oriented_like(rigid_motion((90, 0, 90), (0, 0, 0)) @ np.diag([1, -1, 1, 1]))
-    features = extract_features(t1.with_array(t1.array * 16), None, atlas)
+    features = extract_features(t1.with_array(t1.array / np.float32(2**16)), None, atlas)
     assert features.regions.index.same_grid(t1)
     np.testing.assert_allclose(features.grey_ml, expected.grey_ml, rtol=0.01, atol=0.02)
 
