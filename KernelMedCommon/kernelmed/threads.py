@@ -1,6 +1,7 @@
 """Threads for NumPy, SciPy and SimpleITK work, which releases the interpreter lock."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -9,6 +10,9 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 THREADS_VARIABLE = "KERNELMED_THREADS"
+
+FILE_READERS = threading.Lock()
+"""Held while VTK or ITK reads a file: some readers keep global state, and two PLY readers at once crash."""
 
 
 def core_count() -> int:

@@ -17,6 +17,7 @@ from kernelmed.io.frames import Frames, with_bids_times
 from kernelmed.io.itk import LPS_TO_RAS, affine_of, cause_of, to_sitk
 from kernelmed.io.masks import align_mask
 from kernelmed.limits import check_voxels
+from kernelmed.threads import FILE_READERS
 
 
 def read_image(path: str | os.PathLike[str], series: str | None = None) -> Image:
@@ -63,7 +64,8 @@ def _read(path: Path, series: str | None, timed: bool) -> Frames:
         from kernelmed.io.dicom import read_dicom
 
         return read_dicom(path, series)
-    images = _read_file(path)
+    with FILE_READERS:
+        images = _read_file(path)
     return with_bids_times(images, path) if timed else Frames(images)
 
 

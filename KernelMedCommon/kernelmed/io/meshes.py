@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelmed.errors import InputError
+from kernelmed.threads import FILE_READERS
 
 MESH_SUFFIXES = (".ply", ".stl", ".obj", ".vtp")
 MAX_MESH_BYTES = 1 << 30
@@ -63,7 +64,8 @@ def read_mesh(path: str | os.PathLike[str]) -> Mesh:
     for source in (reader, reader.GetExecutive()):
         source.AddObserver("ErrorEvent", lambda _source, event: failures.append(event))
     reader.SetFileName(str(path))
-    reader.Update()
+    with FILE_READERS:
+        reader.Update()
     data = reader.GetOutput()
     if failures or data.GetNumberOfPoints() == 0:
         raise InputError("The surface {name} is damaged or empty.", name=path.name)

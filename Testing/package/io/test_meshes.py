@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -85,3 +86,11 @@ def test_a_ply_of_quads_is_read_whole_or_not_at_all(tmp_path, binary):
     (tmp_path / "quad.ply").write_bytes(content[:-2])
     with pytest.raises(InputError, match="damaged"):
         read_mesh(tmp_path / "quad.ply")
+
+
+def test_surfaces_can_be_read_from_several_threads(tmp_path):
+    points = np.random.default_rng(0).normal(size=(3000, 3))
+    write_mesh(Mesh(points, np.arange(3000).reshape(-1, 3)), tmp_path / "head.ply")
+    with ThreadPoolExecutor(4) as pool:
+        for mesh in pool.map(read_mesh, [tmp_path / "head.ply"] * 300):
+            np.testing.assert_allclose(mesh.points, points, atol=1e-5)
