@@ -6,7 +6,7 @@ import pytest
 
 from kernelmed.errors import InputError
 from kernelmed.io.markups import read_markups, write_markups
-from kernelmed.io.meshes import MESH_SUFFIXES, read_mesh, write_mesh
+from kernelmed.io.meshes import MESH_SUFFIXES, Mesh, read_mesh, write_mesh
 from support.cranio_heads import ellipsoid
 
 QUAD = "v 1 2 3\nv 5 2 3\nv 5 6 3\nv 1 6 3\nf 1 2 3 4\n"
