@@ -27,8 +27,8 @@ def readings(cell: str) -> dict[str, float]:
 
 def may_be_thousands(cells: Iterable[str]) -> bool:
     """Whether some cells have a point, and each of those, like 1.050, could be a whole number."""
-    dotted = [cell for cell in cells if "." in cell and cell != "."]
-    return bool(dotted) and all(map(_EITHER.fullmatch, dotted))
+    matches = (_EITHER.fullmatch(cell) for cell in cells if "." in cell and cell != ".")
+    return bool(next(matches, None)) and all(matches)
 
 
 def evident_marks(cells: Iterable[str]) -> set[str]:

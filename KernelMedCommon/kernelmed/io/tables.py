@@ -182,7 +182,8 @@ def table_from_cells(
     repeated = [key for key, count in Counter(map(name_key, columns)).items() if count > 1]
     if repeated:
         raise InputError("{name} has two columns named '{column}'.", name=name, column=repeated[0])
-    rows = [[_unescaped(cells[index]) for index in kept] for _, cells in body]
+    rows = [cells if len(cells) == len(kept) else [cells[index] for index in kept] for _, cells in body]
+    rows = [list(map(_unescaped, cells)) if "'" in "".join(cells) else cells for cells in rows]
     return Table(name, columns, rows, [line for line, _ in body], delimiter, is_header)
 
 
@@ -244,19 +245,13 @@ def _is_total(cells: list[str]) -> bool:
     return bool(_TOTAL.fullmatch(title)) and all(map(readings, others))
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        is_formula = value.lstrip(" '").startswith(_FORMULA_START) and not re.fullmatch(r"[-+]\d*\.?\d+", value)
+        return "'" + value if is_formula else value
     if isinstance(value, np.generic):
         value = value.item()
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    text = str(value)
-    if (
-        isinstance(value, str)
-        and text.lstrip(" '").startswith(_FORMULA_START)
-        and not re.fullmatch(r"[-+]\d*\.?\d+", text)
-    ):
-        return "'" + text
-    return text
+    return "" if value is None or (isinstance(value, float) and math.isnan(value)) else value
 
 
 def _unescaped(cell: str) -> str:

@@ -101,7 +101,9 @@ class Neighbours:
         width = sum(indices.shape[1] for indices in chosen)
         squares = np.full((len(queries), len(sizes) * len(self.penalties), self.n_classes), np.inf)
         for block in _blocks(len(queries), width * max(width, self.rows.shape[1])):
-            offsets = [self.rows[indices[block]] - queries[block, None] for indices in chosen]
+            offsets = [self.rows.take(indices[block], axis=0) for indices in chosen]
+            for offset in offsets:
+                offset -= queries[block, None]
             if self.method == "rlmc":
                 parts = _relative_means(offsets, sizes)
             elif self.method == "hknn":
@@ -179,11 +181,12 @@ def _hyperplanes(offsets: Floats, sizes: Indices, penalties: Floats) -> Floats:
     gram = offsets @ offsets.transpose(0, 2, 1)
     # The floor keeps the factor defined when the features dwarf the penalty.
     ridge = np.maximum(penalties, 1e-12 * np.trace(gram, axis1=1, axis2=2)[:, None])
-    factor = np.linalg.cholesky(gram[:, None] + ridge[:, :, None, None] * np.eye(count))
-    solved = np.empty(factor.shape[:3])
-    for row in range(count):
-        known = np.einsum("qpk,qpk->qp", factor[:, :, row, :row], solved[:, :, :row])
-        solved[:, :, row] = (1 - known) / factor[:, :, row, row]
+    # Bordered by ones, the matrix has inv(factor) 1 as its factor's last row.
+    bordered, diagonal = np.ones((*ridge.shape, count + 1, count + 1)), np.arange(count)
+    bordered[..., :count, :count] = gram[:, None]
+    bordered[..., diagonal, diagonal] += ridge[..., None]
+    bordered[..., count, count] = 2 * count / ridge
+    solved = np.linalg.cholesky(bordered)[..., count, :count]
     reach = np.minimum(sizes, count)
     squares = 1 / np.cumsum(solved**2, axis=2)[:, :, reach - 1] - ridge[:, :, None] / reach
     return np.asarray(squares.transpose(0, 2, 1).reshape(len(offsets), -1))

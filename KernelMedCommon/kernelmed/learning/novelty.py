@@ -15,6 +15,17 @@ _CASES_PER_AXIS = 8
 _LEAST_FEATURE_LIMIT = 6
 _MAX_MISSING_SHARE = 0.2
 _HELD_OUT_PARTS = 5
+_EXACT_UP_TO = 500  # rows or columns; a full decomposition costs their square
+
+
+def _principal_axes(scaled: Floats) -> tuple[Floats, Floats]:
+    """At least the leading singular values, and their axes."""
+    if min(scaled.shape) <= _EXACT_UP_TO:
+        return np.linalg.svd(scaled, full_matrices=False)[1:]
+    from sklearn.utils.extmath import randomized_svd
+
+    _, singular, axes = randomized_svd(scaled, _MAX_AXES, n_oversamples=_MAX_AXES, random_state=0)
+    return singular, axes
 
 
 @dataclass(frozen=True)
@@ -51,12 +62,12 @@ class Novelty:
         scaling = Scaling.fit(features, tame_outliers)
         scaled = scaling(features)
         count, width = scaled.shape
-        _, singular, axes = np.linalg.svd(scaled, full_matrices=False)
-        variances = singular**2 / count
+        singular, axes = _principal_axes(scaled)
         kept = min(_MAX_AXES, count // _CASES_PER_AXIS, width - 1)
-        residual = max(float(variances[kept:].sum()) / (width - kept), 1e-3)
+        variances = singular[:kept] ** 2 / count
+        residual = max(float(np.vdot(scaled, scaled) / count - variances.sum()) / (width - kept), 1e-3)
         limits = np.maximum(_LEAST_FEATURE_LIMIT, np.ceil(2 * np.abs(scaling.unbounded(features)).max(axis=0)))
-        return cls(scaling, axes[:kept], np.maximum(variances[:kept], residual), residual, limits)
+        return cls(scaling, axes[:kept], np.maximum(variances, residual), residual, limits)
 
     def distances(self, features: Floats) -> Floats:
         """The Mahalanobis distance per feature: about 1 for a typical case."""

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -173,7 +173,10 @@ def cost_path_scores(
             continue
         tolerance = TOLERANCE if tolerances is None else tolerances[number]
         machines = fit_machines(gram, y, n_classes, float(costs[number]), scheme, balanced, float(tolerance))
-        scores[number] = machines.scores(gram_test[:, machines.support])
+        # Zeros for the other cases are quicker than copying out the support vectors' columns.
+        coefficients = np.zeros((len(y), len(machines.intercepts)), gram_test.dtype)
+        coefficients[machines.support] = machines.coefficients
+        scores[number] = replace(machines, coefficients=coefficients).scores(gram_test)
         # Once no coefficient reaches its bound, a greater cost gives the same solution.
         if machines.hard_margin:
             settled = number

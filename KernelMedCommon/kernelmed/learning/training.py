@@ -32,6 +32,7 @@ _WIDTHS = (1 / 64, 1 / 16, 1 / 4, 1.0, 4.0)
 # the training cases and scored on the others, and only its best cells go through the inner folds.
 SHORTLIST_FROM_CASES = 1000
 _HEAT_PARTS, _HEAT_TOLERANCE, _SHORTLIST = 3, 0.1, 4
+_THREADS_FROM_FEATURES = 500  # on a narrower table, further BLAS threads only spin
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,8 @@ def train_classifier(
     progress: Progress = silent,
 ) -> Classifier:
     """Tune and fit on every case, exactly as `table_method` does inside a fold."""
+    from threadpoolctl import threadpool_limits
+
     table, settings = _checked(name, features), settings or ClassifierSettings()
     if table.shape[1] != len(feature_names):
         raise InputError(
@@ -121,8 +124,9 @@ def train_classifier(
         )
     columns_by_name(feature_names, feature_names)
     fold = (protocol or Protocol()).whole(cases, lambda: progress(0.5, "Fitting the model"))
-    fitted = _fit(name, table, fold, settings)
-    novelty = Novelty.fit(table, cases.groups, settings.tame_outliers)
+    with threadpool_limits(1 if table.shape[1] < _THREADS_FROM_FEATURES else None, "blas"):
+        fitted = _fit(name, table, fold, settings)
+        novelty = Novelty.fit(table, cases.groups, settings.tame_outliers)
     names = tuple(feature_names)
     return Classifier(
         name, cases.classes, names, fitted.parameters, fitted.scaling, fitted.model, fitted.calibration, novelty
@@ -197,14 +201,17 @@ def _fit_svm(features: Floats, fold: Fold, settings: ClassifierSettings) -> _Fit
     def score(train: Indices, test: Indices, tolerance: float = TOLERANCE) -> Floats:
         scaling = _shared(features, fold, train, settings).scaling
         train = train[np.argsort(fold.y[train], kind="stable")]
-        rows, y = scaling(features[train]), fold.y[train]
-        bases = [kernels[0].base(each, rows) for each in (rows, scaling(features[test]))]
+        # The solver keeps its kernel in single precision anyway, and the exponential is then five times as fast.
+        rows, queries = (scaling(features[each]).astype(np.float32) for each in (train, test))
+        bases, y = [kernels[0].base(each, rows) for each in (rows, queries)], fold.y[train]
         paths = []
         for kernel, own in itertools.groupby(cells, key=lambda cell: cell[0]):
             fold.check()
             (gram, gram_test), path = map(kernel.from_base, bases), [cost for _, cost in own]
             paths.append(
-                cost_path_scores(gram, gram_test, y, fold.n_classes, path, scheme, balanced, [tolerance] * len(path))
+                cost_path_scores(
+                    gram.astype(float), gram_test, y, fold.n_classes, path, scheme, balanced, [tolerance] * len(path)
+                )
             )
         return np.concatenate(paths)
 
@@ -217,6 +224,7 @@ def _fit_svm(features: Floats, fold: Fold, settings: ClassifierSettings) -> _Fit
     kernel, cost = cells[tuned.best]
     scaling = _shared(features, fold, fold.train, settings).scaling
     rows, y = scaling(features[fold.train]), fold.y[fold.train]
-    machines = fit_machines(kernel(rows, rows), y, fold.n_classes, cost, scheme, balanced)
+    single = rows.astype(np.float32)
+    machines = fit_machines(kernel(single, single), y, fold.n_classes, cost, scheme, balanced)
     parameters = {"cost": cost, "scheme": scheme, "kernel": kernel.to_record()}
     return _Fitted(scaling, SupportVectors(rows, y, kernel, machines), tuned.calibration, parameters)
