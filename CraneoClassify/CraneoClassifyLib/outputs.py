@@ -17,6 +17,7 @@ from kernelmed.cranio.result import DEVIATION_ARRAY, CranioResult
 from kernelmed.cranio.surfaces.cavity import INTRACRANIAL_LABEL, SKULL_LABEL
 from kernelmed.cranio.surfaces.head import SKIN
 from kernelmed.image import Image
+from kernelmed.learning.wording import probability_text
 from KernelMedLib.plots import writeChart
 from KernelMedLib.results import Results
 from KernelMedLib.segments import LabelStyle, anatomy
@@ -84,7 +85,10 @@ def writeFigures(results: Results, result: CranioResult, landmarks: Any) -> Cran
     contours = {key: _writeContour(results, *key, points) for key, points in result.contours.items()}
     surface, plot = _writeSurface(results, result), _writePlot(results, result)
     chances = sorted((result.probabilities or {}).items(), key=lambda item: -item[1])
-    rows = [(f"Probability: {result.model.shown(name)}", result.model.surface, f"{p:.3f}", "") for name, p in chances]
+    rows = [
+        (f"Probability: {result.model.shown(name)}", result.model.surface, probability_text(p), "")
+        for name, p in chances
+    ]
     rows = rows or [("No class", "", ", ".join(result.verdict.reasons).replace("_", " "), "")]
     if result.severity is not None:
         rows.append(("Severity (not clinically graded)", result.model.surface, f"{result.severity:.1f} SD", ""))

@@ -18,7 +18,7 @@ from kernelmed.errors import InputError
 from kernelmed.image import Image
 from kernelmed.progress import Progress
 from KernelMedLib import cases
-from KernelMedLib.cohorts import CohortRun, writeSummary
+from KernelMedLib.cohorts import CohortRun, Summary
 from KernelMedLib.edits import isEdited
 from KernelMedLib.job import Job
 from KernelMedLib.nodes import addVolume
@@ -138,7 +138,7 @@ def restoreCorrections(results: Results, case: CohortCase) -> bool:
 
 def fileCaseJob(
     link: CohortLink, results: Results, nodes: Mapping[str, Any], values: Mapping[str, Any]
-) -> Job[CohortResult, CohortResult]:
+) -> Job[Summary, CohortResult]:
     """Puts the latest result in the case's place. `nodes` and `values` are the case's inputs, by option name."""
     from kernelmed.cohorts.corrections import replace_case
     from kernelmed.cohorts.tasks import folder_name
@@ -147,17 +147,17 @@ def fileCaseJob(
     outlines = {f"result {roleOf(node)}": node for node in results.editable() if isEdited(node)}
     outlines |= {option: node for option, node in nodes.items() if node.GetClassName() in _SUFFIXES}
 
-    def compute(progress: Progress) -> CohortResult:
+    def compute(progress: Progress) -> Summary:
         case = _find(run, caseId)
         if case.record and case.record["job"] != result.JOB:
             raise InputError("The cohort's job was another, so this result does not replace case {id}.", id=caseId)
         progress(0, "Updating the cohort")
-        return replace_case(case, result, run.filing())
+        return Summary(replace_case(case, result, run.filing()))
 
-    def apply(cohort: CohortResult) -> CohortResult:
+    def apply(summary: Summary) -> CohortResult:
         _keepCorrections(Path(run.folder, folder_name(caseId), _CORRECTIONS), outlines, values)
         link.noteFiled(record)
-        return writeSummary(link.module, run, cohort)
+        return summary.write(link.module, run)
 
     return Job(compute, apply, writesFiles=True)
 

@@ -11,6 +11,7 @@ from kernelmed.report.filing import FilingSettings
 from kernelmed.settings import fields_of
 from KernelMedLib.job import Job
 from KernelMedLib.results import Results
+from KernelMedLib.tables import TableContent
 from KernelMedLib.training import writeValidation
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def cohortJob(
     options: Mapping[str, Any],
     identifiers: bool = False,
     dicom: bool = False,
-) -> "Job[CohortResult, CohortResult]":
+) -> "Job[Summary, CohortResult]":
     """The shell's own run over a table, a folder of scans or a BIDS folder. Its summary becomes a table node."""
     from kernelmed.cohorts.run import run_cohort
 
@@ -66,8 +67,8 @@ def cohortJob(
         command, str(Path(source).absolute()), str(Path(folder).absolute()), {**options}, identifiers, dicom
     )
     return Job(
-        lambda progress: run_cohort(command, source, folder, options, filing=run.filing(), progress=progress),
-        lambda result: writeSummary(module, run, result),
+        lambda progress: Summary(run_cohort(command, source, folder, options, filing=run.filing(), progress=progress)),
+        lambda summary: summary.write(module, run),
         writesFiles=True,
     )
 
@@ -76,14 +77,22 @@ def cohortResults(module: str) -> Results:
     return Results(f"{module} cohort")
 
 
-def writeSummary(module: str, run: CohortRun, result: "CohortResult") -> "CohortResult":
-    columns, rows = result.table()
-    table = cohortResults(module).table("summary", f"{module} cohort summary", columns, rows)
-    table.SetLocked(True)  # a double click opens the row's case
-    table.SetAttribute(_RUN, run.text())
-    table.SetAttribute(_ROW_IDS, json.dumps([row[0] for row in rows]))
-    writeValidation(module, result)
-    return result
+class Summary:
+    """A cohort's table, made in the job's thread."""
+
+    def __init__(self, result: "CohortResult") -> None:
+        columns, rows = result.table()
+        self._result, self._content, self._ids = result, TableContent(columns, rows), [row[0] for row in rows]
+
+    def write(self, module: str, run: CohortRun) -> "CohortResult":
+        with cohortResults(module).writing("summary", "vtkMRMLTableNode", f"{module} cohort summary") as table:
+            table.RemoveAllColumns()  # each change fills its view again
+            table.SetLocked(True)  # a double click opens the row's case
+            table.SetAttribute(_RUN, run.text())
+            table.SetAttribute(_ROW_IDS, json.dumps(self._ids))
+            self._content.writeTo(table)
+        writeValidation(module, self._result)
+        return self._result
 
 
 def lastRun(module: str) -> tuple[CohortRun | None, list[str]]:

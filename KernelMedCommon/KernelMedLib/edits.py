@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import vtk
 from KernelMedLib.nodes import cellsOf, imagesFromSegments, linearToWorld, segmentNames
 
 _DIGEST = "KernelMed.digest"
+_MANY_CELLS = 50_000
 _slowDigests: dict[str, tuple[Any, str]] = {}  # by node ID, with the state in which each was taken
 
 
@@ -25,6 +26,17 @@ def markUnedited(node: Any) -> None:
 
 def isEdited(node: Any) -> bool:
     return bool(node.GetAttribute(_DIGEST) != _digest(node))
+
+
+def digestOfCells(names: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return _hashed([(list(names), list(map(list, rows)))])
+
+
+def noteDigest(table: Any, digest: str) -> None:
+    """Spare a large table the reading of its cells. A small one is read each time, which also finds a silent edit."""
+    _slowDigests.pop(table.GetID(), None)
+    if table.GetNumberOfRows() * table.GetNumberOfColumns() > _MANY_CELLS:
+        _slowDigests[table.GetID()] = _tableState(table), digest
 
 
 def fingerprint(nodes: Sequence[Any], source: Any) -> str:
@@ -78,7 +90,15 @@ def _inAnySliceOrder(volume: Any) -> Iterator[Any]:
     yield sorted(zlib.crc32(each.data) for each in slicer.util.arrayFromVolume(volume))
 
 
+def _tableState(node: Any) -> tuple[int, ...]:
+    table = node.GetTable()
+    return table.GetMTime(), *(table.GetColumn(index).GetMTime() for index in range(table.GetNumberOfColumns()))
+
+
 def _digest(node: Any) -> str:
+    if node.IsA("vtkMRMLTableNode"):
+        state, digest = _slowDigests.get(node.GetID(), (None, ""))
+        return digest if state == _tableState(node) else digestOfCells(*cellsOf(node))
     return _unlessKnown(node, _content(node)) if node.IsA("vtkMRMLSegmentationNode") else _hashed(_content(node))
 
 
@@ -106,8 +126,6 @@ def _content(node: Any) -> Iterator[Any]:
                 yield np.packbits(mask.array)
     elif node.IsA("vtkMRMLVolumeNode") and node.GetImageData():
         yield slicer.util.arrayFromVolume(node)
-    elif node.IsA("vtkMRMLTableNode"):
-        yield cellsOf(node)
     elif node.IsA("vtkMRMLMarkupsROINode"):
         yield _rounded(node.GetSize()), _rounded(slicer.util.arrayFromVTKMatrix(node.GetObjectToNodeMatrix()))
     elif node.IsA("vtkMRMLMarkupsNode"):

@@ -1,6 +1,7 @@
 """Nodes to arrays and back. Images cross in world coordinates, as copies."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from kernelmed.io.masks import resample_mask
 from kernelmed.io.tables import Table, table_from_cells
 from kernelmed.limits import check_voxels
 from KernelMedLib import origins
+from KernelMedLib.bending import restacked
 
 _FEW_SEGMENTS = 8
 
@@ -53,7 +55,7 @@ def linearToWorld(node: Any) -> NDArray[np.float64] | None:
 def imageFromVolume(volume: Any, labels: bool = False) -> Image:
     """A scalar or colour volume, or with `labels` a label map, where the user sees it.
 
-    Under a nonlinear transform, such as the one that corrects gantry tilt, the image is resampled to a new grid.
+    Slices that a transform corrects for gantry tilt are stacked as in the shell. Any other bending is resampled.
     What the shell would refuse, or Slicer has loaded wrongly, is refused.
     """
     requireNode(volume, "vtkMRMLScalarVolumeNode", "Choose a volume.")
@@ -70,21 +72,32 @@ def imageFromVolume(volume: Any, labels: bool = False) -> Image:
     check_voxels([*data.GetDimensions(), components], name)
     origins.checkOrigin(volume)
     toWorld, toRas = linearToWorld(volume), vtk.vtkMatrix4x4()
+    volume.GetIJKToRASMatrix(toRas)
+    stored = _viewOf(data, toRas)
     if toWorld is None:
-        data, toWorld, bending = vtk.vtkImageData(), np.eye(4), vtk.vtkGeneralTransform()
-        volume.GetParentTransformNode().GetTransformToWorld(bending)
-        slicer.vtkMRMLVolumeNode.GetTransformedImageData(volume, bending, data, toRas)
+        image, toWorld = _unbent(volume, stored), np.eye(4)
     else:
-        volume.GetIJKToRASMatrix(toRas)
-    array = _voxels(data)
-    image = Image(
-        (array[..., :3] if components > 1 else array).copy(),
-        toWorld @ slicer.util.arrayFromVTKMatrix(toRas) @ _extentOffset(data),
-        spacing_known=isSpacingKnown(volume),
-        source=origins.headersOf(volume),
-    )
+        image = stored.with_array(stored.array.copy()).moved(toWorld)
+    image = replace(image, spacing_known=isSpacingKnown(volume), source=origins.headersOf(volume))
     mended = origins.trueValues(volume, image.moved(np.linalg.inv(toWorld)))
     return image if mended is None else image.with_array(mended.array)
+
+
+def _viewOf(data: Any, toRas: Any) -> Image:
+    array = _voxels(data)
+    affine = slicer.util.arrayFromVTKMatrix(toRas) @ _extentOffset(data)
+    return Image(array[..., :3] if array.ndim == 4 else array, affine)
+
+
+def _unbent(volume: Any, stored: Image) -> Image:
+    bending = vtk.vtkGeneralTransform()
+    volume.GetParentTransformNode().GetTransformToWorld(bending)
+    if (image := restacked(stored, bending, bool(volume.IsA("vtkMRMLLabelMapVolumeNode")))) is not None:
+        return image
+    data, toRas = vtk.vtkImageData(), vtk.vtkMatrix4x4()
+    slicer.vtkMRMLVolumeNode.GetTransformedImageData(volume, bending, data, toRas)
+    image = _viewOf(data, toRas)
+    return image.with_array(image.array.copy())
 
 
 def isSpacingKnown(volume: Any) -> bool:

@@ -15,7 +15,7 @@ from kernelmed.io.output import Result, plain, record_of
 from KernelMedLib.edits import fingerprint, isEdited, markUnedited
 from KernelMedLib.nodes import linearToWorld, references, setReferences, writeVolume
 from KernelMedLib.segments import LabelStyle, transformedSurface, writeSegments
-from KernelMedLib.tables import writeTable
+from KernelMedLib.tables import TableContent
 
 # These names are stored in users' scenes.
 _MODULE, _ROLE, _SOURCE = "KernelMed.module", "KernelMed.role", "KernelMed.source"
@@ -175,8 +175,11 @@ class Results:
         return node
 
     def table(self, role: str, title: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> Any:
+        return self.tableOf(role, title, TableContent(columns, rows))
+
+    def tableOf(self, role: str, title: str, content: TableContent) -> Any:
         with self.writing(role, "vtkMRMLTableNode", title) as node:
-            writeTable(node, columns, rows)
+            content.writeTo(node)
         return node
 
     def setRecord(self, result: Result, **more: Any) -> Any:

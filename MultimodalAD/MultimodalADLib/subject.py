@@ -20,7 +20,7 @@ from KernelMedLib.segments import LabelStyle
 from MultimodalADLib import MODULE
 from MultimodalADLib.brain import RegionShapes, paint, showRegions, thinnedTo
 from MultimodalADLib.inputs import atlasReader, isPath, petReader
-from MultimodalADLib.tables import writeRows
+from MultimodalADLib.tables import readableTable
 
 if TYPE_CHECKING:
     from kernelmed.multimodal import Features, Model, ScanClassification
@@ -128,7 +128,7 @@ def _write(
 ) -> SubjectOutput:
     from kernelmed.multimodal import report
 
-    table = writeRows(results, "features", "features", report.region_rows(features))
+    table = results.tableOf("features", "features", readableTable(report.region_rows(features)))
     tissues = results.labelMap("tissues", "tissues", thinnedTo(features.tissues, _SHOWN_MM), _tissueStyles())
     suvr = None
     if features.pet is not None:
@@ -138,7 +138,8 @@ def _write(
     if classified is None:
         showRegions(segmentation)
     else:
-        contributions = writeRows(results, "contributions", "contributions", classified.classification.region_rows())
+        content = readableTable(classified.classification.region_rows())
+        contributions = results.tableOf("contributions", "contributions", content)
         maps = classified.maps() | maps
         paint(segmentation, maps["contribution"].values.tolist(), maps["contribution"].limit)
     results.keepOnly([segmentation, table, tissues, suvr, contributions])

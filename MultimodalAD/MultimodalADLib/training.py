@@ -18,10 +18,11 @@ from kernelmed.progress import Progress, part
 from KernelMedLib import training as shared
 from KernelMedLib.job import Job
 from KernelMedLib.results import Results
+from KernelMedLib.tables import TableContent
 from MultimodalADLib import MODULE
 from MultimodalADLib.brain import RegionShapes, paint
 from MultimodalADLib.inputs import isPath, readAtlas, tableSource
-from MultimodalADLib.tables import writeRows
+from MultimodalADLib.tables import readableColumns, readableTable
 
 if TYPE_CHECKING:
     from kernelmed.multimodal import Model, MultimodalTraining, SubjectClassification
@@ -80,19 +81,22 @@ def trainingJob(
 
 def tablesJob(
     modalities: Modalities, readModel: Callable[[], Model], settings: ClassifySettings, labels: Any = None
-) -> Job[SubjectClassification, TableOutput]:
+) -> Job[Any, TableOutput]:
     tables, truth = _sources(modalities), tableSource(labels) or None
 
-    def apply(result: SubjectClassification) -> TableOutput:
-        results = Results(f"{MODULE} tables")
-        predictions = writeRows(results, "predictions", f"{MODULE} predictions", result.row())
-        rows = [{"id": name} | row for number, name in enumerate(result.ids) for row in result.region_rows(number)]
-        contributions = writeRows(results, "contributions", f"{MODULE} contributions", rows)
+    def compute(progress: Progress) -> tuple[SubjectClassification, TableContent]:
+        result = multimodal.classify(tables, readModel(), settings, progress, truth)
+        return result, readableColumns(result.contribution_columns())
+
+    def apply(computed: tuple[SubjectClassification, TableContent]) -> TableOutput:
+        (result, content), results = computed, Results(f"{MODULE} tables")
+        predictions = results.tableOf("predictions", f"{MODULE} predictions", readableTable(result.row()))
+        contributions = results.tableOf("contributions", f"{MODULE} contributions", content)
         results.setRecord(result)
         shared.writeValidation(MODULE, result)
         return TableOutput(predictions, contributions, result)
 
-    return Job(lambda progress: multimodal.classify(tables, readModel(), settings, progress, truth), apply)
+    return Job(compute, apply)
 
 
 def modelReader(model: Any) -> Callable[[], Model]:
@@ -128,7 +132,7 @@ def _writeTraining(training: MultimodalTraining, shapes: RegionShapes | None = N
     from kernelmed.multimodal.scans.painting import values_by_region
 
     results = trainingResults()
-    regions = writeRows(results, "selection", f"{MODULE} selected regions", training.region_rows())
+    regions = results.tableOf("selection", f"{MODULE} selected regions", readableTable(training.region_rows()))
     template = segmentation = None
     if shapes is not None and training.atlas is not None:
         template = results.volume("template", f"{MODULE} template", training.atlas.template)

@@ -20,6 +20,7 @@ from KernelMedLib.nodes import (
     addVolume,
     cellsOf,
     findSegment,
+    imageDataOf,
     imageFromVolume,
     imagesFromSegments,
     maskFromNode,
@@ -107,6 +108,51 @@ def test_a_parent_transform_counts_once(move, reload_scene):
     assert (node.GetParentTransformNode() is volume.GetParentTransformNode()) == (move is shift)
     np.testing.assert_array_equal(maskFromNode(node, image, "sheet").array, labels.array == 2)
     assert not isEdited(node)
+
+
+def displace(volume, displacements):
+    """A grid transform with a (k, j, i, RAS) vector on every voxel of an unturned volume of 1 mm."""
+    field, grid = imageDataOf(displacements), slicer.vtkOrientedGridTransform()
+    grid.SetDisplacementGridData(field)
+    transform = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode")
+    transform.SetAndObserveTransformToParent(grid)
+    volume.SetAndObserveTransformNodeID(transform.GetID())
+
+
+@pytest.mark.parametrize("heights", [[0, 2, 4, 6, 8, 10], [0, 1, 2, 3, 6, 9]])
+def test_a_tilt_correction_gives_the_true_value_at_each_place(heights):
+    heights, places = np.array(heights, float), np.moveaxis(np.indices((6, 9, 8), float)[::-1], 0, -1)
+    true = places * [1, 1, 0] + heights[:, None, None, None] * [0, 0.3, 1]
+    volume = addVolume(Image(true @ [1, 10, 100], np.eye(4)), "scan")
+    displace(volume, true - places)
+    image = imageFromVolume(volume)
+    assert image.shape == (6 if heights[1] == 2 else 10, 9, 8)
+    expected = image.to_world(np.moveaxis(np.indices(image.shape), 0, -1)) @ [1, 10, 100]
+    np.testing.assert_allclose(image.array, expected, atol=1e-3)
+
+
+def test_a_transform_that_bends_the_slices_is_resampled():
+    blob, bend = np.zeros((20, 20, 20), np.float32), np.zeros((20, 20, 20, 3))
+    blob[9:12, 9:12, 9:12] = 200
+    bend[..., 2] = np.interp(np.arange(20), [0, 8, 12, 19], [0, 3, 3, 0])
+    volume = addVolume(Image(blob, np.eye(4)), "scan")
+    displace(volume, bend)
+    np.testing.assert_allclose(centre(imageFromVolume(volume), 200), [10, 10, 13], atol=0.3)
+
+
+def test_a_large_table_is_known_to_be_edited_or_not_also_after_saving(reload_scene):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(600, 100)) * 10.0 ** random.integers(-12, 12, (600, 100))
+    rows = [[f"case {number}", *row] for number, row in enumerate(values.tolist())]
+    table = Results("Test").table("many", "many", ["id", *map(str, range(100))], rows)
+    assert not isEdited(table)
+    before = table.GetCellText(3, 0)
+    table.SetCellText(3, 0, "another")
+    assert isEdited(table)
+    table.SetCellText(3, 0, before)
+    assert not isEdited(table)
+    reload_scene()
+    assert not isEdited(Results("Test").find("many"))
 
 
 def test_surfaces_enclose_their_label_and_follow_the_input():

@@ -11,7 +11,7 @@ from KernelMedLib.edits import isEdited
 from KernelMedLib.nodes import addVolume, cellsOf, imageFromVolume, maskFromNode, segmentNames, writeVolume
 from KernelMedLib.results import Results
 from KernelMedLib.segments import LabelStyle, addSegmentation
-from KernelMedLib.tables import writeTable
+from KernelMedLib.tables import TableContent
 from MultimodalADLib.inputs import looksLikePet, petReader
 from MultimodalADLib.logic import MultimodalLogic
 from support.multimodal_images import moved, sample
@@ -27,7 +27,7 @@ def logic(tmp_path, monkeypatch):
 
 def cohort_node():
     cohort, node = make_cohort(sample()[2]), slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTableNode", "cohort")
-    writeTable(node, cohort.columns, cohort.rows)
+    TableContent(cohort.columns, cohort.rows).writeTo(node)
     return node
 
 

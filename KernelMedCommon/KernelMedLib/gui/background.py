@@ -10,6 +10,7 @@ import slicer
 
 from kernelmed.progress import Cancelled, Progress
 from KernelMedLib.drawing import drawnLater, release
+from KernelMedLib.gui.views import fillingTables
 from KernelMedLib.job import Job
 
 _REPORT_SECONDS = 0.3  # repainting takes the interpreter lock from the job
@@ -90,7 +91,7 @@ class BackgroundRun:
             error = Cancelled()
         if error is None:
             try:
-                with drawnLater(hidden):
+                with drawnLater(hidden), fillingTables():
                     output = self._job.finish(self._computed)
             except Exception as failure:
                 error = failure

@@ -16,6 +16,7 @@ from KernelMedLib.cohort_cases import CohortLink, OpenedCase
 from KernelMedLib.cohorts import cohortResults, lastRun
 from KernelMedLib.gui.controls import button, chooseItem, chooseNodes, chosenNodes
 from KernelMedLib.gui.forms import SettingsForm
+from KernelMedLib.gui.views import tableViews
 from KernelMedLib.gui.widget import KernelMedWidget
 from KernelMedLib.job import Job
 
@@ -59,9 +60,8 @@ class CohortReview:
             self.openButton.click()
 
     def _listenToTables(self) -> None:
-        manager = slicer.app.layoutManager()
-        for number in range(manager.tableViewCount if manager and self._ids else 0):
-            if (view := manager.tableWidget(number).tableView()) not in self._tableViews:
+        for view in tableViews() if self._ids else ():
+            if view not in self._tableViews:
                 self._tableViews.append(view)
                 view.connect("doubleClicked(QModelIndex)", partial(self.openRow, view))
 

@@ -1,5 +1,7 @@
 """Showing results in the application's views. Without a main window these do nothing."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import slicer
 from KernelMedLib.gui.layouts import registerLayouts
 
 _MARGIN = 1.25
+_ROWS_FOR_WIDTH = 50
 _FRONT_LEFT = (-1.0, 0.5, 0.45)
 
 
@@ -63,7 +66,28 @@ def showTable(table: Any) -> None:
     """In the table views that the layout has."""
     if table is not None:
         for view in slicer.util.getNodesByClass("vtkMRMLTableViewNode"):
-            view.SetTableNodeID(table.GetID())
+            if view.GetTableNodeID() != table.GetID():
+                with fillingTables():
+                    view.SetTableNodeID(None)  # adding columns to a filled view is slower still
+                    view.SetTableNodeID(table.GetID())
+
+
+@contextmanager
+def fillingTables() -> Iterator[None]:
+    """A table view sorts all its rows anew for each cell that it gets. Within this it does so once, at the end."""
+    views = tableViews()
+    before = [(view.tableModel().blockSignals(True), view.mrmlTableNode()) for view in views]
+    for view in views:
+        view.horizontalHeader().setResizeContentsPrecision(_ROWS_FOR_WIDTH)
+    try:
+        yield
+    finally:
+        for view, (wasBlocked, table) in zip(views, before, strict=True):
+            model, proxy = view.tableModel(), view.sortFilterProxyModel()
+            model.blockSignals(wasBlocked)
+            proxy.invalidate()
+            if view.mrmlTableNode() is not table:
+                view.resizeColumnsToContents()
 
 
 def showsTable() -> bool:
@@ -72,9 +96,13 @@ def showsTable() -> bool:
 
 def fitColumns() -> None:
     """A table view keeps its columns' widths when their titles change."""
+    for view in tableViews():
+        view.resizeColumnsToContents()
+
+
+def tableViews() -> list[Any]:
     manager = slicer.app.layoutManager()
-    for number in range(manager.tableViewCount if manager else 0):
-        manager.tableWidget(number).tableView().resizeColumnsToContents()
+    return [manager.tableWidget(number).tableView() for number in range(manager.tableViewCount if manager else 0)]
 
 
 def centreOn(node: Any, fromDirection: tuple[float, float, float] = _FRONT_LEFT) -> None:

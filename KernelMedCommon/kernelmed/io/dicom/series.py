@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +15,10 @@ from kernelmed.io.dicom.pixels import is_remapped, read_pixels
 from kernelmed.io.dicom.source import DicomSource
 from kernelmed.io.frames import Frames
 from kernelmed.io.geometry import Geometry
+from kernelmed.io.stacking import Stack, interpolate_slices
 from kernelmed.limits import check_voxels
 
 _SAME_PLACE = 0.01  # mm
-_EVEN = 0.05  # share of the slice step by which rounded positions may miss a regular grid
 
 
 def read_dicom(paths: Sequence[Path], series: str | None = None) -> Frames:
@@ -28,7 +27,7 @@ def read_dicom(paths: Sequence[Path], series: str | None = None) -> Frames:
     pixels, images = read_pixels([each for volume in volumes for each in volume]), []
     for volume, (grid, indices) in zip(volumes, layouts, strict=True):
         array = np.stack([pixels.pop(each) for each in volume])
-        images.append(grid.with_array(array if indices is None else _interpolate_slices(array, indices)))
+        images.append(grid.with_array(array if indices is None else interpolate_slices(array, indices)))
     starts = [seconds_after_injection(volume[0].header) for volume in volumes]
     durations = [float(volume[0].header.get("ActualFrameDuration") or 0) / 1000 for volume in volumes]
     known, tracer = [start for start in starts if start is not None], tracer_of(volumes[0][0].header)
@@ -89,20 +88,16 @@ def _positions(stack: list[Slice]) -> NDArray[np.float64]:
 def layout_of(volume: list[Slice]) -> tuple[Image, NDArray[np.float64] | None]:
     """The volume's grid and, if its slices are uneven, the fractional slice at each of the grid's."""
     first, source = volume[0], DicomSource(volume)
-    affine, positions, count, indices = plane_of(first), source.positions, len(volume), None
+    affine, count, indices = plane_of(first), len(volume), None
     if count > 1:
-        span = positions[-1] - positions[0]
-        length = float(np.linalg.norm(span))
-        along = (positions - positions[0]) @ span / length
-        if np.abs(positions - positions[0] - np.outer(along / length, span)).max() > max(first.spacing or [1]) / 2:
+        stack = Stack(source.positions)
+        if stack.off_line > max(first.spacing or [1]) / 2:
             raise InputError("The slices of this series do not lie along one line.")
-        regular = np.linspace(0, length, count)
-        if np.abs(along - regular).max() > _EVEN * regular[1]:
-            _refuse_missing_slices(np.diff(along), np.abs(np.diff([each.number for each in volume])))
-            count = round(length / np.quantile(np.diff(along), 0.25)) + 1
-            check_voxels([count, first.header.Rows, first.header.Columns], "The evenly spaced series")
-            indices = np.interp(np.linspace(0, length, count), along, np.arange(len(along)))
-        affine[:3, 2] = span / (count - 1)
+        if not stack.is_even:
+            _refuse_missing_slices(np.diff(stack.along), np.abs(np.diff([each.number for each in volume])))
+            indices = stack.even_slices(first.header.Rows * first.header.Columns)
+            count = len(indices)
+        affine[:3, 2] = stack.span / (count - 1)
     grid = empty_grid((count, first.header.Rows, first.header.Columns), affine)
     return replace(grid, spacing_known=first.spacing is not None, source=source), indices
 
@@ -119,12 +114,3 @@ def _refuse_missing_slices(gaps: NDArray[np.float64], number_steps: NDArray[np.i
             gap=gaps[wide[0]],
             step=np.quantile(gaps, 0.5, method="lower"),
         )
-
-
-def _interpolate_slices(array: NDArray[Any], indices: NDArray[np.float64]) -> NDArray[np.float32]:
-    even = np.empty((len(indices), *array.shape[1:]), np.float32)
-    for target, index in zip(even, indices, strict=True):
-        below = min(int(index), len(array) - 2)
-        share = np.float32(index - below)
-        target[...] = array[below] * (1 - share) + array[below + 1] * share
-    return even

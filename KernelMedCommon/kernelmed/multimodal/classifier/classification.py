@@ -1,7 +1,6 @@
 """The classifying job: class, probability, and each region's part in it, for one subject or a table of them."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,7 @@ import numpy as np
 
 from kernelmed.cohorts.labels import listed, separated
 from kernelmed.errors import InputError
-from kernelmed.io.tables import Table, name_key
+from kernelmed.io.tables import Table, name_key, write_csv
 from kernelmed.learning import Validation
 from kernelmed.learning.answers import Answers
 from kernelmed.learning.arrays import Floats
@@ -88,13 +87,21 @@ class SubjectClassification:
 
     def region_rows(self, subject: int = 0) -> list[dict[str, Any]]:
         """A row for each region, the largest contribution first."""
-        total = self.log_odds[subject].sum(axis=0)
-        columns: dict[str, Sequence[Any]] = {"region": self.model.regions, "contribution": total.tolist()}
+        columns = self._region_columns([subject])
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+    def contribution_columns(self) -> dict[str, list[Any]]:
+        """The columns of contributions.csv: `region_rows` of every subject in turn."""
+        return {"id": [name for name in self.ids for _ in self.model.regions]} | self._region_columns(slice(None))
+
+    def _region_columns(self, subjects: list[int] | slice) -> dict[str, list[Any]]:
+        total = self.log_odds[subjects].sum(axis=1)
+        columns = {"region": np.array([self.model.regions], object), "contribution": total}
         for index, name in enumerate(self.model.modalities):
             for title, array in (("value", self.values), ("z", self.scores), ("contribution", self.log_odds)):
-                columns[f"{title}_{name}"] = array[subject, index].tolist()
-        order = np.argsort(-np.abs(total), kind="stable").tolist()
-        return [{title: cells[region] for title, cells in columns.items()} for region in order]
+                columns[f"{title}_{name}"] = array[subjects, index]
+        order = np.argsort(-np.abs(total), axis=1, kind="stable")
+        return {title: np.take_along_axis(cells, order, axis=1).ravel().tolist() for title, cells in columns.items()}
 
     def row(self) -> list[dict[str, Any]]:
         """A line for each subject."""
@@ -119,8 +126,8 @@ class SubjectClassification:
     def save(self, folder: Path) -> None:
         """Write predictions.csv and contributions.csv."""
         write_rows(folder / "predictions.csv", self.row())
-        rows = ({"id": name} | row for subject, name in enumerate(self.ids) for row in self.region_rows(subject))
-        write_rows(folder / "contributions.csv", rows)
+        columns = self.contribution_columns()
+        write_csv(folder / "contributions.csv", list(columns), zip(*columns.values(), strict=True))
 
     def overlay(self) -> "Picture":
         """A bar chart of the first subject's largest contributions."""
