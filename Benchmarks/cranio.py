@@ -197,7 +197,7 @@ def _large_ct(slices: int) -> Image:
     return image.with_array(image.array.astype(np.int16) + np.resize(noise, image.shape))
 
 
-def _photograph(rows: int) -> Mesh:
+def photograph(rows: int) -> Mesh:
     points = head_phantom().surface().points.reshape(sphere.ROWS, sphere.COLUMNS, 3)
     points = ndimage.zoom(points, (rows / sphere.ROWS, 2 * rows / sphere.COLUMNS, 1), order=1)
     return Mesh(points.reshape(-1, 3), grid_triangles(*points.shape[:2]))
@@ -219,7 +219,7 @@ def _time_files(times: int) -> None:
             (
                 f"photograph, {200_000 * times:,} triangles",
                 "head.ply",
-                lambda path: write_mesh(_photograph(side), path),
+                lambda path: write_mesh(photograph(side), path),
             ),
         ):
             path = Path(folder, file)

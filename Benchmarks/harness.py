@@ -1,4 +1,4 @@
-"""What the benchmarks share: the data folder, timing, peak memory, peers' interpreters and tables."""
+"""What the benchmarks share: the data folder, large inputs, timing, peak memory, peers' interpreters and tables."""
 
 import argparse
 import itertools
@@ -11,6 +11,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
+from kernelmed.image import Image, empty_grid
+from kernelmed.io.images import write_image
+from kernelmed.io.tables import write_csv
 from kernelmed.report.page import shown
 from kernelmed.threads import core_count
 
@@ -42,6 +47,24 @@ def run_measured(command: Sequence[object]) -> tuple[float, float, str]:
         subprocess.check_output([sys.executable, "-c", launcher, *map(str, command)])
     )
     return seconds, megabytes, printed
+
+
+def enlarged(image: Image, times: float, path: Path, kind: type = np.int16) -> str:
+    """Write the image with `times` as many voxels, and say how many."""
+    zoom = times ** (1 / 3)
+    grid = empty_grid(tuple(round(n * zoom) for n in image.shape), image.affine @ np.diag([*[1 / zoom] * 3, 1]))
+    array = np.rint(image.resampled_to(grid, outside=image.array.min()).array).astype(kind, copy=False)
+    write_image(grid.with_array(array), path)
+    return f"{array.size / 1e6:.0f} M voxels"
+
+
+def write_feature_table(path: Path, rows: int, count: int, classes: int = 2) -> None:
+    """Correlated features, of which ten differ between the classes. Each patient has two rows."""
+    random, y = np.random.default_rng(0), np.arange(rows) % classes
+    features = 0.4 * random.normal(size=(rows, 8)) @ random.normal(size=(8, count)) + random.normal(size=(rows, count))
+    features[:, :10] += 0.5 * y[:, None]
+    header = ["group", "label", "size", *(f"f{column}" for column in range(1, count))]
+    write_csv(path, header, ([row // 2, y[row], *own.tolist()] for row, own in enumerate(features.round(5))))
 
 
 def peer_python(name: str) -> Path | None:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from harness import DATA, best_time, print_table, run_measured, run_parts
+from harness import DATA, best_time, enlarged, print_table, run_measured, run_parts
 from kernelmed.commands import Arguments, load_command
-from kernelmed.image import Image, empty_grid
+from kernelmed.image import Image
 from kernelmed.io.images import read_image, write_image
 from kernelmed.io.markups import write_markups
 from kernelmed.io.meshes import write_mesh
@@ -34,15 +34,6 @@ Jobs = Iterator[tuple[str, str, dict[str, Any]]]
 
 POSITIONAL = ("image", "before", "after", "table")
 SHORT_PROTOCOL = {"repeats": 1, "folds": 2}
-
-
-def enlarged(image: Image, times: int, path: Path) -> str:
-    """Write the image with `times` as many voxels, and say how many."""
-    zoom = times ** (1 / 3)
-    grid = empty_grid(tuple(round(n * zoom) for n in image.shape), image.affine @ np.diag([*[1 / zoom] * 3, 1]))
-    array = image.resampled_to(grid, outside=image.array.min()).array
-    write_image(grid.with_array(array.astype(np.int16)), path)
-    return f"{array.size / 1e6:.0f} M voxels"
 
 
 def tissue(folder: Path, times: int) -> Jobs:

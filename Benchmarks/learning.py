@@ -13,8 +13,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from harness import DATA, print_table, run_measured, run_parts
-from kernelmed.io.tables import read_table, write_csv
+from harness import DATA, print_table, run_measured, run_parts, write_feature_table
+from kernelmed.io.tables import read_table
 from kernelmed.learning import METHODS, Cases, Protocol, evaluate, metrics, table_method, train_classifier
 from kernelmed.learning.estimators import SVMClassifierCV
 from kernelmed.learning.search import PAPER_COSTS, PAPER_GAMMAS
@@ -55,13 +55,9 @@ def grid_search() -> None:
 
 
 def large_table() -> None:
-    random, y = np.random.default_rng(0), np.arange(5000) % 2
-    features = 0.4 * random.normal(size=(5000, 8)) @ random.normal(size=(8, 100)) + random.normal(size=(5000, 100))
-    features[:, :10] += 0.5 * y[:, None]
-    header = ["group", "label", "size", *(f"f{column}" for column in range(1, 100))]
     with tempfile.TemporaryDirectory() as folder:
         table = Path(folder, "table.csv")
-        write_csv(table, header, ([row // 2, y[row], *own] for row, own in enumerate(features.round(5).tolist())))
+        write_feature_table(table, 5000, 100)
         options = ["--repeats", 1, "--folds", 2, "--inner-folds", 2, "-o", Path(folder, "out")]
         measured = run_measured([sys.executable, "-m", "kernelmed", "region", "train", table, *options])
     print_table("region train on 5,000 rows of 100 features, 2 by 2 folds", ["seconds", "peak MB"], [measured[:2]])

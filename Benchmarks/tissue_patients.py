@@ -5,6 +5,7 @@ The ANTs peer needs antspyx in an environment of its own, $KERNELMED_PEERS/ants.
 
 import functools
 import json
+import math
 import sys
 import tempfile
 from pathlib import Path
@@ -17,6 +18,7 @@ from kernelmed.errors import InputError
 from kernelmed.image import Image
 from kernelmed.io.images import read_image, write_image
 from kernelmed.io.itk import from_sitk, to_sitk
+from kernelmed.registration.sampling import resize, resized_affine
 from kernelmed.threads import core_count
 from kernelmed.tissue import Segmentation, SegmentSettings, segment
 from kernelmed.tissue.anatomy.prior import FULL, NUCLEI, PARTS, builtin_prior
@@ -116,6 +118,24 @@ def clinical() -> None:
     print(f"\nOf ms19's lesions, {np.isin(lesions, values_of('cortex')).mean():.1%} is called cortex.")
 
 
+def thick_slices() -> None:
+    """Axial, coronal and sagittal slices, each the mean of a 1 mm scan's."""
+    rows = []
+    for mm in (3, 5):
+        changes = []
+        for name in ("aomic/s1_t1", "clinical/uih_t1", "miccai/1000_t1", "miccai/1125_t1"):
+            fine = segmented(name)
+            upright = fine.image.upright()
+            for axis in range(3):
+                shape = list(upright.shape)
+                shape[axis] = math.ceil(shape[axis] * upright.spacing[axis] / mm)
+                thick = segment(Image(resize(upright.array, tuple(shape)), resized_affine(upright, shape)))
+                tissues = [100 * (thick.volumes_ml[each] / fine.volumes_ml[each] - 1) for each in ("gm", "wm", "csf")]
+                changes.append([*tissues, -loss_percent(fine, thick, "hippocampus")])
+        rows.append([mm, *(f"{own.min():+.0f} to {own.max():+.0f}" for own in np.transpose(changes))])
+    print_table("Change of volume (%) with thick slices", ("mm", "Grey", "White", "CSF", "Hippocampus"), rows)
+
+
 def write_priors(folder: Path) -> None:
     """The built-in prior as ANTs takes it: a template, three tissues, and the likeliest structure."""
     prior = builtin_prior()
@@ -165,6 +185,7 @@ _ANTS = "ANTs SyN + N4 + Atropos"
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (labelled, changes, n4, clinical)}
+    parts["thick-slices"] = thick_slices
     parts["fuzzy"] = functools.partial(race, "clinical/uih", "scikit-fuzzy")
     parts["ants-whole-head"] = functools.partial(race, "clinical/uih", _ANTS)
     parts["ants-labelled"] = functools.partial(race, "miccai/1009", _ANTS)

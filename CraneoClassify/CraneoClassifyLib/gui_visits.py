@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import qt
@@ -48,7 +49,8 @@ class VisitsSection:
             self.showBox.addItem(label, key)
         rows, self.form = self.frame.layout(), SettingsForm(ComparisonSettings)
         rows.addRow(_("Earlier scan:"), self.earlierSelector)
-        self.form.addRows(rows, {"age": _("Age then (months):")}, {})
+        self.form.addRows(rows, {"age": _("Age then (months):"), "same_person": _("Same person:")}, {})
+        widget.optionLabels["same-person"] = _("Same person")
         self.form.controls["age"].toolTip = _("Age in months at the earlier scan, for the growth chart.")
         self.form.controls["age"].placeholderText = _("Not given")
         rows.addRow(_("Its landmarks:"), self.landmarksSelector)
@@ -61,6 +63,7 @@ class VisitsSection:
             affectsFigures=False,
             earlierScan=self.earlierSelector,
             earlierAge=self.form.controls["age"],
+            samePerson=self.form.controls["same_person"],
             earlierLandmarks=self.landmarksSelector,
             visitsShown=self.showBox,
         )
@@ -98,10 +101,11 @@ class VisitsSection:
         later, earlier = self._widget.request(), self.earlierSelector.currentNode()
         if earlier is None:
             raise InputError("Choose the earlier scan.")
-        own, age = later.settings, self.form.settings().age
+        own, stated = later.settings, self.form.settings()
+        age = stated.age
         if age is not None and own.age is not None and own.age < age:
             raise InputError("The child is older at the earlier scan. Choose the later scan as the head.")
-        settings = ComparisonSettings(planes=own.planes, age=age, after_age=own.age, sex=own.sex, surface=own.surface)
+        settings = replace(stated, planes=own.planes, after_age=own.age, sex=own.sex, surface=own.surface)
         job: Job[Any, ComparisonOutput] = self._widget.logic.compareJob(
             Request(earlier, self.landmarksSelector.currentNode()), later, settings
         )

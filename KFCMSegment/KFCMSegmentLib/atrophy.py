@@ -38,7 +38,7 @@ def atrophyJob(before: Any, after: Any, settings: AtrophySettings) -> Job[Atroph
     earlier, later, results = imageFromVolume(before), imageFromVolume(after), Results(ATROPHY, after, inputs=[before])
 
     def apply(result: Atrophy) -> AtrophyOutput:
-        changeMap = results.volume(CHANGE_MAP, "change", result.change)
+        changeMap = results.volume(CHANGE_MAP, "change", result.local_change)
         colourSigned(changeMap, MAP_LIMIT_PERCENT)
         rows = [
             (name, round(percent, 2), None if (rate := result.yearly(percent)) is None else round(rate, 2))

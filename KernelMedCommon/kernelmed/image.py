@@ -28,6 +28,7 @@ class Image:
     A 2D picture keeps a slice axis of one. Where `spacing_known` is false, the affine is in pixels.
     `source` holds the headers of an image read from DICOM; they name the patient, and no output includes them unasked.
     `correction`, for a file that ITK and Slicer misplace, moves RAS points from where they show it to where it lies.
+    `dpi_pixel` is the pixel's width and height that Slicer takes from a picture's dpi, on top of that.
     """
 
     array: NDArray[Any]
@@ -35,6 +36,7 @@ class Image:
     spacing_known: bool = True
     source: DicomSource | None = field(default=None, repr=False)
     correction: NDArray[np.float64] | None = field(default=None, repr=False)
+    dpi_pixel: tuple[float, float] = field(default=(1.0, 1.0), repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "affine", np.array(self.affine, dtype=np.float64))

@@ -12,12 +12,12 @@ MAX_TABLE_CELLS = 20_000_000
 MAX_TABLE_BYTES = 400_000_000
 
 
-def check_voxels(sizes: Iterable[int], name: str) -> None:
+def check_voxels(sizes: Iterable[int], name: str, limit: int = MAX_VOXELS) -> None:
     count = math.prod(int(size) for size in sizes)
-    if count > MAX_VOXELS:
+    if count > limit:
         raise InputError(
             "{name} has {count:,} voxels; the limit is {limit:,}. Crop or resample it.",
             name=name,
             count=count,
-            limit=MAX_VOXELS,
+            limit=limit,
         )

@@ -39,6 +39,7 @@ class ComparisonSettings(CranioSettings):
     """The same for two visits: `age` is that at the earlier."""
 
     after_age: float | None = setting(None, "Age in months at the later visit.", minimum=0, maximum=1500)
+    same_person: bool = setting(False, "You have made sure that the scans are of one child, whatever their DICOM ids.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

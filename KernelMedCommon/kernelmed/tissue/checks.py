@@ -18,8 +18,6 @@ ANY_REGION_SHARES = ((0.005, 0.9),) * 3
 THICKEST_WHITE_MM = 20.0  # twice its volume over its surface: 4 to 8 mm in brains, which are folded
 LEAST_SOLID = {"extracted": 0.98, "stripped": 0.8}  # the region's share of its envelope
 LEAST_SHARPNESS = 0.065  # loss of correlation in a millimetre: 0.09 to 0.2 in MRI, 0.04 to 0.06 in PET
-CUT_SECTION_MM2 = 1500.0  # more than the brain stem with its CSF
-THICKEST_SLICE_MM = 4.05
 LEAST_CORRELATION = 0.2
 MOST_CSF_IN_PD = 1 / 3
 # White matter's roughness over grey's is 0.5 to 0.8 in adults, and about 1 in small children.
@@ -144,17 +142,3 @@ def _thickness(part: np.ndarray, survey: Survey) -> float:
         for axis, step in enumerate(survey.step_mm)
     ]
     return float(np.count_nonzero(part) / max(np.mean(crossings), 1e-9))
-
-
-def coverage_warnings(mask: np.ndarray, spacing: np.ndarray) -> list[str]:
-    warnings = []
-    sections = [
-        np.count_nonzero(np.moveaxis(mask, axis, 0)[end]) * np.prod(spacing) / spacing[axis]
-        for axis in range(3)
-        for end in (0, -1)
-    ]
-    if min(mask.shape) > 1 and max(sections) > CUT_SECTION_MM2:
-        warnings.append("The brain is cut by the edge of the image. The volumes are those of the part within it.")
-    if min(mask.shape) > 1 and spacing.max() > THICKEST_SLICE_MM:
-        warnings.append(f"Slices are {spacing.max():.1f} mm apart. Above 4 mm, tissues mix and volumes are unreliable.")
-    return warnings

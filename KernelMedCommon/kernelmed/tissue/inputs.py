@@ -13,6 +13,7 @@ from kernelmed.registration.sampling import transformed
 from kernelmed.tissue.checks import fits_a_head
 from kernelmed.tissue.intensity.histogram import MAX_CHANNELS
 
+MAX_BRAIN_VOXELS = 170_000_000  # in all channels together; each takes up to 70 bytes
 LEAST_MOTION = 0.4  # of a voxel
 LEAST_MATCH = 0.5
 BRAIN_RADIUS_MM = 60.0
@@ -25,7 +26,8 @@ class Inputs:
     """
 
     def __init__(self, image: Image, channels: Sequence[Image], register: bool = False) -> None:
-        check_voxels(image.shape, "The image")
+        name = "The image, with its further channels," if channels else "The image"
+        check_voxels([*image.shape, 1 + len(channels)], name, MAX_BRAIN_VOXELS)
         if len(channels) >= MAX_CHANNELS:
             raise InputError("At most {limit} channels can be combined, the image included.", limit=MAX_CHANNELS)
         self.image = image.grey()

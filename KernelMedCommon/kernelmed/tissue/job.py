@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from kernelmed.image import Image, bounding_box
+from kernelmed.limits import check_voxels
 from kernelmed.progress import Progress, part, silent
 from kernelmed.registration.template import MARGIN_MM
-from kernelmed.tissue import checks
+from kernelmed.tissue import checks, coverage
 from kernelmed.tissue.anatomy.placing import PriorDoesNotApply
 from kernelmed.tissue.anatomy.prior import builtin_prior
 from kernelmed.tissue.anatomy.refining import Anatomy, refine
@@ -44,6 +45,8 @@ def segment(
     """
     progress = _never_back(progress)
     progress(0.0, "Preparing")
+    if settings.memberships:
+        check_voxels([*image.shape, settings.classes], "The stack of membership maps")
     inputs = Inputs(image, channels, register=not settings.plain)
     if not settings.plain:
         for array in inputs.arrays:
@@ -85,7 +88,7 @@ def _segment_region(
     grid, guided, warnings = inputs.grid, settings.names_tissues and settings.anatomy, [*inputs.warnings, *warnings]
     inside = inputs.without_missing(inside, 1.0 if settings.plain else MOST_MISSING, warnings)
     if not settings.plain:
-        warnings += checks.coverage_warnings(inside, grid.spacing)
+        warnings += coverage.coverage_warnings(grid.with_array(inside))
     box = bounding_box(inside, max(HALO, round(MARGIN_MM / grid.spacing.min())) if guided else HALO)
     region = grid.cropped(box).with_array(np.ascontiguousarray(inside[box]))
     crops, offsets = zip(*(signal_in(array, box) for array in inputs.arrays), strict=True)
@@ -94,6 +97,9 @@ def _segment_region(
     del crops, inside
     sampled = survey.among(region.array)
     _check(first, first.labels[sampled], survey, kind, settings, warnings)
+    if guided:
+        coverage.refuse_thick_slices(grid)
+        coverage.refuse_infant(region)
     anatomy = _anatomy(first, region, survey, settings, warnings, part(progress, 0.2, 0.9), kind) if guided else None
 
     def spread(values: np.ndarray) -> Image:
@@ -113,6 +119,8 @@ def _segment_region(
         if intracranial and kind == "extracted":
             drop_bone(tissues, anatomy.lead, region, intracranial)
     labels = spread(tissues)
+    if guided and kind != "mask":
+        coverage.refuse_cut_brain(labels.with_array(labels.array > CSF))
     fit = anatomy.registration.score if anatomy else None
     result = Segmentation(
         image=inputs.image,

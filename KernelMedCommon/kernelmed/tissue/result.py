@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # Raise this whenever a change would alter the volumes, so that older norms refuse the new ones.
 VOLUMES_VERSION = "2"
+BRIGHT_FLUID_VERSION = "3"  # of T2 and PD with the prior, so that a change to them alone spares the norms of T1
 STRUCTURE_COLUMNS = {each.value: f"{each.name}_ml" for each in STRUCTURES}
 TISSUE_COLOURS = {"csf": (85, 188, 255), "gm": (200, 110, 90), "wm": (250, 250, 210)}
 
@@ -127,8 +128,9 @@ class Segmentation:
         """All that moves the volumes. Norms refuse a result that differs from theirs in any of it."""
         settings = self.settings
         clustering = settings.method, settings.chosen_filter, settings.fuzzifier, settings.kernel_width
+        bright_fluid = self.contrast in ("t2", "pd") and self.structures is not None
         return {
-            "volumes_version": VOLUMES_VERSION,
+            "volumes_version": BRIGHT_FLUID_VERSION if bright_fluid else VOLUMES_VERSION,
             "anatomy": "on" if self.structures is not None else "off",
             "brain": {"extracted": "from the whole head", "stripped": "stripped scan"}.get(self.region, self.region),
             "contrast": f"{self.contrast or 'plain'}" + (f" and {self.channels - 1} more" if self.channels > 1 else ""),

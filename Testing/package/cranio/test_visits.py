@@ -2,6 +2,8 @@
 
 import csv
 import json
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from kernelmed.cli.main import main
 from kernelmed.cranio import ComparisonSettings, compare_heads
 from kernelmed.cranio.surfaces.sources import as_head, as_landmarks
 from kernelmed.errors import InputError
+from kernelmed.io.dicom.source import DicomSource
 from kernelmed.io.meshes import Mesh, read_mesh, write_mesh
 from support.cranio_heads import ellipsoid, moved, random_pose, stretch, with_holes
 
@@ -38,6 +41,14 @@ def test_careless_landmarks_are_not_taken_for_change(phantom, before):
     assert_unchanged(
         compare_heads(before, phantom.surface().transformed(POSE), phantom.landmarks, moved(careless, POSE))
     )
+
+
+def test_two_patients_by_their_headers_are_refused_until_confirmed(phantom):
+    ct = phantom.ct((2, 2, 2)).image
+    scans = [as_head(replace(ct, source=DicomSource([SimpleNamespace(header={"PatientID": name})]))) for name in "AB"]
+    with pytest.raises(InputError, match="different patients"):
+        compare_heads(*scans)
+    assert_unchanged(compare_heads(*scans, settings=ComparisonSettings(same_person=True)))
 
 
 def test_a_stretch_is_recovered(phantom, before):

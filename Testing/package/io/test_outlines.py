@@ -6,6 +6,7 @@ import json
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.path import Path as Polygon
@@ -127,6 +128,25 @@ def test_a_turned_box_in_a_volume_and_its_markups_file(tmp_path):
     }
     (tmp_path / "box.mrk.json").write_text(json.dumps({"markups": [roi]}))
     np.testing.assert_array_equal(read_regions(tmp_path / "box.mrk.json", volume)[0].mask, region.mask)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.tif", "a.png", "a.bmp"])
+@pytest.mark.parametrize("dpi", [{}, {"dpi": (300, 150)}])
+def test_a_box_from_slicer_lands_on_a_picture_whatever_its_dpi(name, dpi, tmp_path):
+    Pillow.fromarray(DISC * np.uint8(200)).save(tmp_path / name, **dpi)
+    shown = np.array([*sitk.ReadImage(str(tmp_path / name)).GetSpacing()[:2], 1])
+    roi = {"type": "ROI", "center": (shown * [29.5, 14.5, 0]).tolist(), "size": (shown * [20, 10, 1]).tolist()}
+    roi["orientation"] = np.eye(3).ravel().tolist()
+    (tmp_path / "box.mrk.json").write_text(json.dumps({"markups": [roi]}))
+    (region,) = read_regions(tmp_path / "box.mrk.json", read_image(tmp_path / name))
+    assert region.box[1:] == np.s_[10:20, 20:40]
+
+
+def test_a_box_from_slicer_is_refused_on_a_radiograph(data, tmp_path):
+    roi = {"type": "ROI", "center": [50, 50, 0], "size": [20, 20, 1]}
+    (tmp_path / "box.mrk.json").write_text(json.dumps({"markups": [roi]}))
+    with pytest.raises(InputError, match="does not say which"):
+        read_regions(tmp_path / "box.mrk.json", read_image(data / "regions/dicom/RG2_J2KI.dcm"))
 
 
 def test_labelme_keeps_groups_and_marks_boxes():

@@ -6,7 +6,9 @@ import pytest
 
 from kernelmed.cli.main import main
 from kernelmed.errors import InputError
+from kernelmed.image import Image
 from kernelmed.io.images import read_image, write_image
+from kernelmed.registration.sampling import resized_affine
 from kernelmed.tissue.atrophy.job import _years_between, measure_atrophy
 from kernelmed.tissue.atrophy.settings import AtrophySettings
 from kernelmed.tissue.phantom import head_phantom
@@ -47,6 +49,22 @@ def test_thick_slices_and_a_blank_scan_are_refused_by_name(scans):
         measure_atrophy(scans[0], scans[1].cropped((slice(None, None, 2), slice(None), slice(None))))
     with pytest.raises(InputError, match="earlier scan cannot be measured"):
         measure_atrophy(scans[0].with_array(np.zeros(scans[0].shape)), scans[1])
+
+
+def test_very_fine_scans_give_the_same_change_on_their_own_grid(scans):
+    """Fine along one axis, which is enough to be shrunk."""
+    fine = [
+        Image(scan.array.repeat(4, axis=2), resized_affine(scan, np.multiply(scan.shape, (1, 1, 4)))) for scan in scans
+    ]
+    found = measure_atrophy(*fine)
+    assert found.brain_change_percent == pytest.approx(-4, abs=0.6)
+    assert found.change.same_grid(fine[1]) and found.local_change.shape[2] < fine[1].shape[2]
+    assert np.median(found.change.array[found.change.array != 0]) == pytest.approx(-4, abs=1.5)
+
+
+def test_another_contrast_is_refused(scans):
+    with pytest.raises(InputError, match="contrast differs"):
+        measure_atrophy(scans[0], scans[1].with_array(np.maximum(scans[1].array, 0) ** 0.85))
 
 
 def test_dicom_dates_give_the_interval_and_the_order():

@@ -59,6 +59,13 @@ def test_what_cannot_be_measured_is_refused(scan, name, cause):
         segment(scan(f"clinical/{name}"))
 
 
+def test_a_t2_alone_agrees_with_the_patients_t1(segmented):
+    t1, t2 = (segmented(f"clinical/ms26_{weighting}") for weighting in ("t1", "t2"))
+    for tissue in ("gm", "wm"):
+        assert t2.volumes_ml[tissue] == pytest.approx(t1.volumes_ml[tissue], rel=0.06)
+    assert (t1.made_with()["volumes_version"], t2.made_with()["volumes_version"]) == ("2", "3")
+
+
 def test_lesions_are_not_cortex(scan, segmented):
     lesions = segmented("clinical/ms19_t1").structures.array[scan("clinical/ms19_lesions").array > 0]
     assert np.isin(lesions, values_of("cortex")).mean() < 0.1

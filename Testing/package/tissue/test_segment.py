@@ -2,7 +2,9 @@
 
 import csv
 import json
+from contextlib import nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,11 +12,12 @@ from scipy import ndimage
 
 from kernelmed.cli.main import main
 from kernelmed.errors import InputError
-from kernelmed.image import Image
+from kernelmed.image import Image, empty_grid
+from kernelmed.io.dicom.source import DicomSource
 from kernelmed.io.images import read_image, write_image
 from kernelmed.progress import Cancelled
 from kernelmed.threads import THREADS_VARIABLE
-from kernelmed.tissue import SegmentSettings, extract_brain, measure_volumes, segment
+from kernelmed.tissue import QualityError, SegmentSettings, extract_brain, measure_volumes, segment
 from kernelmed.tissue.demo import run_demo
 from kernelmed.tissue.phantom import head_phantom
 
@@ -144,8 +147,32 @@ def test_outliers_and_missing_values_are_harmless_and_inputs_stay_unchanged(phan
     np.testing.assert_array_equal(array, before)
 
 
-def test_a_brain_cut_by_the_field_of_view_is_reported(phantom):
-    assert "cut by the edge" in segment(phantom.image.cropped(np.s_[:72, :, :])).warnings[0]
+def test_a_brain_cut_by_the_field_of_view_needs_a_mask(phantom):
+    image, mask = (each.cropped(np.s_[:66, :, :]) for each in (phantom.image, phantom.truth))
+    with pytest.raises(QualityError, match="does not cover the whole brain"):
+        segment(image)
+    assert "cut by the edge" in segment(image, mask=mask).warnings[0]
+
+
+def test_slices_over_5_mm_are_labelled_by_intensity_alone_or_not_at_all():
+    head = head_phantom(spacing=(2, 2, 6))
+    with pytest.raises(QualityError, match=r"6\.0 mm apart"):
+        segment(head.image, mask=head.truth)
+    assert accuracy(segment(head.image, SegmentSettings(anatomy=False), mask=head.truth), head.truth) > 0.7
+
+
+@pytest.mark.parametrize(("age", "scale", "refused"), [("009M", 0.9, True), ("000Y", 0.9, False), ("001D", 1.1, False)])
+def test_an_infant_is_refused_but_not_an_anonymised_age(phantom, age, scale, refused):
+    source = DicomSource([SimpleNamespace(header={"PatientAge": age})])
+    image = Image(phantom.image.array, phantom.image.affine * [scale, scale, scale, 1], source=source)
+    with pytest.raises(QualityError, match="under two years") if refused else nullcontext():
+        assert segment(image).structures_ml["brainstem"] > 10
+
+
+def test_the_limit_counts_every_channel():
+    large = empty_grid((400, 500, 500), np.eye(4))
+    with pytest.raises(InputError, match="limit is 170,000,000"):
+        segment(large, channels=[large])
 
 
 def test_other_class_counts_are_numbered_from_dark_to_bright(t2_phantom):

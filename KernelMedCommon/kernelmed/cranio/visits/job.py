@@ -32,6 +32,11 @@ def compare_heads(
     """Align two CTs, segments or surfaces of one child, or their files, and measure what has changed."""
     earlier = _visit("earlier", before, landmarks, settings, model, part(progress, 0, 0.45))
     later = _visit("later", after, after_landmarks, settings.later(), model, part(progress, 0.45, 0.9))
+    if _are_of_two_patients(earlier, later) and not settings.same_person:
+        raise InputError(
+            "By their DICOM headers, the two scans are of different patients. "
+            "If one child has two ids, confirm that with --same-person."
+        )
     progress(0.9, "Aligning the visits")
     shared = [name for name in earlier.surfaces if name in later.surfaces]
     if not shared:
@@ -54,8 +59,6 @@ def compare_heads(
     warnings = [f"Both scans: {each}" for each in earlier.warnings if each in later.warnings]
     warnings += [f"Earlier scan: {each}" for each in earlier.warnings if each not in later.warnings]
     warnings += [f"Later scan: {each}" for each in later.warnings if each not in earlier.warnings]
-    if _are_of_two_patients(earlier, later):
-        warnings.append("By their DICOM headers, the two scans are of different patients.")
     if alignment.mismatch_mm > _WORST_MISMATCH_MM:
         warnings.append(
             f"The skull bases and faces still differ by {alignment.mismatch_mm:.1f} mm after alignment. Check the "

@@ -53,6 +53,12 @@ class DicomSource:
         found = re.fullmatch(r"(\d{4})\.?(\d\d)\.?(\d\d)", self._text("StudyDate"))
         return "-".join(found.groups()) if found else ""
 
+    @property
+    def age_months(self) -> float | None:
+        """From Patient's Age, which counts whole days, weeks, months or years."""
+        found = re.fullmatch(r"(\d{1,3})([DWMY])", self._text("PatientAge"))
+        return int(found[1]) * {"D": 1 / 30.4, "W": 7 / 30.4, "M": 1, "Y": 12}[found[2]] if found else None
+
     def is_other_patient(self, other: DicomSource | None) -> bool:
         """Whether the headers show two people. Where either has neither id nor name, they show nothing."""
         if other is None:

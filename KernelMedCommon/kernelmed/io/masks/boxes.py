@@ -66,11 +66,12 @@ def world_box(name: str, image: Image, centre: np.ndarray, edges: np.ndarray, wa
 
 def markup_boxes(document: Mapping[str, Any], image: Image, warnings: list[str]) -> list[Segment]:
     """The boxes of a .mrk.json file."""
+    if image.source is not None and image.source.slices[0].position is None:
+        raise InputError(
+            "Slicer shows a radiograph at its own pixel size or at 1 mm, and a saved box does not say which. "
+            "Save the region as a segmentation, or give --box in pixels."
+        )
     if image.correction is not None:  # the boxes were placed on the image as Slicer shows it
         image = image.moved(np.linalg.inv(image.correction))
-    boxes = [world_box("box", image, centre, edges, warnings) for centre, edges in boxes_in(document)]
-    if 1 in image.shape:
-        warnings.append(
-            "Slicer may have given this picture another pixel size, which would move the box. Check the overlay."
-        )
-    return boxes
+    image = image.moved(np.diag([*image.dpi_pixel, 1, 1]))
+    return [world_box("box", image, centre, edges, warnings) for centre, edges in boxes_in(document)]

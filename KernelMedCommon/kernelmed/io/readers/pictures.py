@@ -22,7 +22,7 @@ _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "GIF", "WEBP", "JPEG2000", "PPM")
 # By EXIF orientation: whether rows and columns swap, and then the steps along the rows and the columns.
 _TURNS = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, -1), 7: (1, -1, -1), 8: (1, -1, 1)}
 _ITK_DECODERS = {b"\x89P": "PNGImageIO", b"II": "TIFFImageIO", b"MM": "TIFFImageIO", b"\xff\xd8": "JPEGImageIO"}
-_TIFF_BITS, _TIFF_SUBFILE = 258, 254
+_TIFF_BITS, _TIFF_SUBFILE, _TIFF_UNIT = 258, 254, 296
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +47,7 @@ def read(path: Path) -> list[Image]:
 
 def read_picture(path: Path) -> Picture:
     with _opened(path) as file:
+        dpi_pixel = _dpi_pixel(file)
         if file is None or _is_deep_colour(file, path):
             array, orientation, lossy = _decode_with_itk(path), 1, False
         elif file.format == "PNG" and first_bytes(path, 26)[24:] == b"\x10\x04":
@@ -60,7 +61,7 @@ def read_picture(path: Path) -> Picture:
     channels = array.shape[3]
     values = _upright(Image(array[..., :3] if channels > 2 else array[..., 0], LPS_TO_RAS), orientation)
     alpha = _upright(Image(array[..., -1], LPS_TO_RAS), orientation).array if channels in (2, 4) else None
-    return Picture(values.with_array(np.ascontiguousarray(values.array)), alpha, lossy)
+    return Picture(replace(values, array=np.ascontiguousarray(values.array), dpi_pixel=dpi_pixel), alpha, lossy)
 
 
 @contextmanager
@@ -145,6 +146,13 @@ def _decode_deep_grey_with_alpha(file: Any, path: Path) -> NDArray[Any]:
         reader.Update()
     bottom_up = vtk_to_numpy(reader.GetOutput().GetPointData().GetScalars()).reshape(1, file.height, file.width, 2)
     return np.asarray(bottom_up[:, ::-1])
+
+
+def _dpi_pixel(file: Any) -> tuple[float, float]:
+    """ITK takes it from a JPEG's JFIF header and from a TIFF's tags."""
+    stated = file and (file.info.get("jfif_unit") or (file.format == "TIFF" and _TIFF_UNIT in file.tag_v2))
+    across, down = (25.4 / dpi if dpi > 0 else 1.0 for dpi in map(float, (stated and file.info.get("dpi")) or (0, 0)))
+    return across, down
 
 
 def _orientation(file: Any) -> Any:

@@ -12,7 +12,6 @@ from kernelmed.tissue.structures import values_of
 from kernelmed.tissue.volumes import GREY
 
 _MARGIN_MM = 12.0
-_LARGEST_CUT_MM2 = 4000.0  # a cap of about 20 mL; the brain stem's section is a tenth of this
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +54,6 @@ def segment_brain(t1: Image, progress: Progress = silent, *, corrected: bool = F
     if found.contrast != "t1":
         raise InputError("The scan is not T1-weighted: its white matter is not brighter than its grey matter.")
     labels = found.labels.upright()
-    _refuse_cut_brain(labels)
     box = bounding_box(labels.array > 0, round(_MARGIN_MM / labels.spacing.min()))
 
     def cut(image: Image) -> Image:
@@ -63,11 +61,3 @@ def segment_brain(t1: Image, progress: Progress = silent, *, corrected: bool = F
         return part.with_array(np.ascontiguousarray(part.array))
 
     return Brain(found, cut(labels), found.structures and cut(found.structures))
-
-
-def _refuse_cut_brain(labels: Image) -> None:
-    for axis, step in enumerate(labels.spacing):
-        for end in (0, -1):
-            tissue = np.count_nonzero(np.moveaxis(labels.array, axis, 0)[end] >= GREY)
-            if tissue * labels.voxel_volume / step > _LARGEST_CUT_MM2:
-                raise InputError("The scan does not cover the whole brain, so its volumes would be wrong.")

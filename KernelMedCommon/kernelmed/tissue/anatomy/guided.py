@@ -10,6 +10,7 @@ import numpy as np
 
 from kernelmed.clustering import Clusters, cluster
 from kernelmed.image import Image
+from kernelmed.tissue.anatomy import bright_fluid
 from kernelmed.tissue.anatomy.placing import Placement, PriorDoesNotApply
 from kernelmed.tissue.anatomy.prior import NUCLEI, SHADE_STEP, VENTRICLES
 from kernelmed.tissue.anatomy.voxels import diffused
@@ -59,7 +60,7 @@ def guided_tissues(
 ) -> GuidedTissues:
     """`voxels` holds each channel's corrected values in the region, the leading one first."""
     histogram, lead = Histogram(voxels, scales), scales[0](voxels[0])
-    typical = _typical_voxels(lead, placed, contrast)
+    typical = _typical_voxels(lead, placed, region, contrast)
     start = [[np.median(scale(each[chosen])) for scale, each in zip(scales, voxels, strict=True)] for chosen in typical]
     clusters = cluster(
         *histogram.binned_among(typical),
@@ -79,15 +80,21 @@ def guided_tissues(
     )
     cortex = (lead[::7][(placed.cortex[::7] > 0.5) & (fluid[::7] < 0.5)] - middle) / (brightest - middle)
     cortex_level = float(cortex[cortex < 0.5].mean()) if contrast == "t1" and (cortex < 0.5).any() else 0.0
-    grey = _grey(histogram, clusters, placed, doubt, cortex_level)
+    odds = _odds_of_white(histogram, clusters)
     del histogram
+    if contrast != "t1":
+        outer = bright_fluid.near_surface(fluid > 0.5, region)
+        odds[outer] = np.where(odds[outer] > 1, odds[outer] ** (1 - doubt), odds[outer])
+        fluid[outer & bright_fluid.without_signal((lead - brightest) / (brightest - middle), placed)] = 1
+    grey = _grey(odds, placed, doubt, cortex_level)
+    del odds
     grey = diffused(grey, region.array, np.full(3, doubt * GREY_VARIANCE) * (region.spacing < COARSEST_MM))
     lead -= darkest
     lead /= brightest - darkest
     return GuidedTissues(fluid, grey, lead, (middle - darkest) / (brightest - darkest), doubt, clusters)
 
 
-def _typical_voxels(lead: np.ndarray, placed: Placement, contrast: str | None) -> list[np.ndarray]:
+def _typical_voxels(lead: np.ndarray, placed: Placement, region: Image, contrast: str | None) -> list[np.ndarray]:
     """The numbers of the voxels that stand for CSF, grey and white matter."""
     ventricles = placed.deep[placed.part(*VENTRICLES) > 0.5]
     # On T2 the hippocampus is brighter than the cortex, and cannot stand for it.
@@ -95,7 +102,10 @@ def _typical_voxels(lead: np.ndarray, placed: Placement, contrast: str | None) -
     white = np.flatnonzero(placed.white > SURE)[::3]
     if min(map(len, (ventricles, grey, white))) < LEAST_TYPICAL:
         raise PriorDoesNotApply("its voxels are too large to show the ventricles and the hippocampi")
-    return [ventricles[lead[ventricles] <= np.quantile(lead[ventricles], PUREST_FLUID)], grey, white]
+    fluid = ventricles[lead[ventricles] <= np.quantile(lead[ventricles], PUREST_FLUID)]
+    if contrast != "t1" and len(clear := bright_fluid.clear_of_fluid(grey, fluid, lead, region)) >= LEAST_TYPICAL:
+        grey = clear
+    return [fluid, grey, white]
 
 
 def _solidity(samples: np.ndarray, clusters: Clusters) -> np.ndarray:
@@ -104,21 +114,26 @@ def _solidity(samples: np.ndarray, clusters: Clusters) -> np.ndarray:
     return np.asarray(np.clip((samples - clusters.centres[0]) @ way / (way @ way), 0, 1), np.float32)
 
 
-def _grey(histogram: Histogram, clusters: Clusters, placed: Placement, doubt: float, cortex_level: float) -> np.ndarray:
+def _odds_of_white(histogram: Histogram, clusters: Clusters) -> np.ndarray:
+    """Against grey matter, by the kernel alone."""
+    _, by_grey, by_white = histogram.memberships(clusters, saturate=clusters.centres.shape[1] == 1)
+    # Far from both centres the kernel is level, but what is darker than grey matter is not white.
+    odds = np.minimum(by_white / np.maximum(by_grey, 1e-30), 1e6) * (_solidity(histogram.samples, clusters) > 0.9)
+    return histogram.per_voxel(odds.astype(np.float32))
+
+
+def _grey(seen: np.ndarray, placed: Placement, doubt: float, cortex_level: float) -> np.ndarray:
     """From the kernel's odds of white against grey matter, times a power of the prior's.
 
     The border moves with the cortex's own level, in grey-white gaps above the grey centre: that of this scan, which
     large voxels lower, and that of each region, since myelin brightens the motor and visual cortex.
     """
-    _, by_grey, by_white = histogram.memberships(clusters, saturate=clusters.centres.shape[1] == 1)
-    # Far from both centres the kernel is level, but what is darker than grey matter is not white.
-    seen = np.minimum(by_white / np.maximum(by_grey, 1e-30), 1e6) * (_solidity(histogram.samples, clusters) > 0.9)
     grey, odds = placed.cortex + np.float32(PRIOR_FLOOR), placed.white + np.float32(PRIOR_FLOOR)
     grey[placed.deep] += placed.part(*NUCLEI[2:])
     odds[placed.deep] += placed.part(*NUCLEI[:2])
     odds /= grey
     odds **= np.float32(PRIOR_POWER * doubt)
-    odds *= histogram.per_voxel(seen.astype(np.float32))
+    odds *= seen
     shift = placed.shade * np.float32(REGIONAL_PULL * SHADE_STEP) + np.float32(SCAN_PULL * cortex_level)
     odds *= np.exp(np.float32(-LOG_ODDS_PER_GAP * doubt) * shift)
     return _share(odds)

@@ -1,25 +1,27 @@
 """The atrophy job: two T1s of one person in, the change of brain and ventricles out."""
 
 import datetime
+from dataclasses import replace
 
 import numpy as np
 
 from kernelmed.errors import InputError
 from kernelmed.image import Image
 from kernelmed.progress import Progress, part, silent
-from kernelmed.threads import cancellable_map
+from kernelmed.registration.sampling import resize, resized_affine
+from kernelmed.threads import cancellable_map, thread_map
 from kernelmed.tissue.atrophy.alignment import align_visits
 from kernelmed.tissue.atrophy.boundary import boundary_change
 from kernelmed.tissue.atrophy.result import Atrophy
 from kernelmed.tissue.atrophy.settings import AtrophySettings
-from kernelmed.tissue.atrophy.visit import Visit
+from kernelmed.tissue.atrophy.visit import FINEST_MM, Visit
 from kernelmed.tissue.job import segment
 from kernelmed.tissue.settings import SegmentSettings
 from kernelmed.tissue.structures import values_of
 
 THICKEST_VOXEL_MM = 2.5  # a thicker slice mixes so much fluid into the cortex that its place decides the result
-LARGEST_CONTRAST_DIFFERENCE = 0.15
-USUAL_CONTRAST_DIFFERENCE = 0.06
+THINNEST_VOXEL_MM = 0.65
+LARGEST_CONTRAST_DIFFERENCE = 0.08  # which moves the brain's change by half a point
 _NAMES = ("earlier", "later")
 
 
@@ -39,7 +41,8 @@ def measure_atrophy(
                 mm=scan.spacing.max(),
                 limit=THICKEST_VOXEL_MM,
             )
-    scans = zip(_NAMES, (before, after), strict=True)
+    working = thread_map(_no_finer_than_needed, (before, after))
+    scans = zip(_NAMES, working, strict=True)
     prepared = cancellable_map(_prepared, scans, part(progress, 0, 0.65), "Segmenting scan {number} of {count}")
     # The scans themselves decide which is moved onto which, so that swapping them changes only the direction.
     swapped = _rank(prepared[0][0]) > _rank(prepared[1][0])
@@ -55,11 +58,6 @@ def measure_atrophy(
             "Compare scans of one scanner and sequence.",
             percent=100 * contrast,
         )
-    if contrast > USUAL_CONTRAST_DIFFERENCE:
-        warnings.append(
-            f"The scans' grey-white contrast differs by {contrast:.0%}. If the scanner or sequence changed, "
-            "the brain's change may be a point or more off."
-        )
     if alignment.skull_scale is None:
         warnings.append(
             "No skull fixes the scale, so the voxel sizes were trusted. A scanner's drift counts as change."
@@ -72,7 +70,7 @@ def measure_atrophy(
         brain_change_percent=100 * (change.brain_ratio**power - 1),
         ventricle_change_percent=100 * (change.ventricle_ratio**power - 1),
         years=years,
-        change=local.resampled_to(after),
+        local_change=local.resampled_to(working[1]),
         before_to_after=np.linalg.matrix_power(alignment.matrix, power),
         brain_match=alignment.brain_match,
         skull_scale_percent=None if alignment.skull_scale is None else 100 * (alignment.skull_scale**power - 1),
@@ -92,6 +90,14 @@ def _years_between(before: Image, after: Image) -> float | None:
     if second < first:
         raise InputError("By their DICOM dates, the earlier scan is the later one. Swap them, or state --years.")
     return (second - first).days / 365.25
+
+
+def _no_finer_than_needed(scan: Image) -> Image:
+    """The scans are compared at FINEST_MM, so a much finer one need not be segmented as it is."""
+    sides = np.where(scan.spacing < THINNEST_VOXEL_MM, scan.spacing * scan.shape / FINEST_MM, scan.shape)
+    if (shape := tuple(np.ceil(sides).astype(int).tolist())) == scan.shape:
+        return scan
+    return replace(scan, array=resize(scan.grey().finite().array, shape), affine=resized_affine(scan, shape))
 
 
 def _prepared(named: tuple[str, Image], progress: Progress) -> tuple[Visit, np.ndarray, list[str]]:

@@ -1,6 +1,7 @@
 """The change between two scans: its figures, its files and its report."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ class Atrophy:
     brain_change_percent: float
     ventricle_change_percent: float
     years: float | None
-    change: Image
+    local_change: Image  # on the later scan's grid, or a coarser one if that is very fine
     before_to_after: np.ndarray  # 4x4, RAS, of the brain
     brain_match: float
     skull_scale_percent: float | None  # the scanner's change of scale, by volume, which has been taken out
@@ -42,6 +43,11 @@ class Atrophy:
     def scan(self) -> tuple[Image, Image]:
         """The two scans."""
         return self.before, self.after
+
+    @cached_property
+    def change(self) -> Image:
+        """The local change of volume in percent, on the later scan's grid."""
+        return self.local_change.resampled_to(self.after)
 
     def yearly(self, percent: float) -> float | None:
         """A change as a compound rate, or None if the interval is unknown or under three months."""
@@ -110,6 +116,7 @@ class Atrophy:
 
     def _near_brain(self) -> tuple[Image, Image]:
         """Cropped, which also leaves the face out."""
-        changed = self.change.array != 0
-        box = bounding_box(changed, round(10 / self.after.spacing.min())) if changed.any() else (slice(None),) * 3
-        return self.after.grey().cropped(box), self.change.cropped(box)
+        change = self.local_change
+        if change.array.any():
+            change = change.cropped(bounding_box(change.array, round(10 / change.spacing.min())))
+        return self.after.grey().resampled_to(change), change
