@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from harness import DATA, best_time, enlarged, print_table, run_measured, run_parts
+from kernelmed.cli.cohort import run_cohort
 from kernelmed.commands import Arguments, load_command
 from kernelmed.image import Image
 from kernelmed.io.images import read_image, write_image
@@ -33,7 +34,6 @@ from support.norms import ixi_rows
 Jobs = Iterator[tuple[str, str, dict[str, Any]]]
 
 POSITIONAL = ("image", "before", "after", "table")
-SHORT_PROTOCOL = {"repeats": 1, "folds": 2}
 
 
 def tissue(folder: Path, times: int) -> Jobs:
@@ -62,7 +62,7 @@ def cranio(folder: Path, times: int) -> Jobs:
         write_markups(landmarks, folder / f"{number}.mrk.json")
         rows.append([number, f"{number}.ply", f"{number}.mrk.json", label, patient])
     write_csv(folder / "cohort.csv", ["id", "image", "landmarks", "label", "group"], rows)
-    yield "cranio train", f"{len(rows)} heads", {"cohort": folder / "cohort.csv", **SHORT_PROTOCOL}
+    yield "cranio train", f"{len(rows)} heads", {"cohort": folder / "cohort.csv"}
 
 
 def multimodal(folder: Path, times: int) -> Jobs:
@@ -75,13 +75,14 @@ def multimodal(folder: Path, times: int) -> Jobs:
     yield "ad features", enlarged(head, times, folder / "t1.nrrd"), scans
     planted_cohort(subjects=103 * times).write(folder)
     tables = {"modality": [f"{name}={folder / name}.csv" for name in ("mri", "pet")]}
-    yield "ad train", f"{103 * times} subjects", {**tables, "labels": folder / "labels.csv", **SHORT_PROTOCOL}
+    yield "ad train", f"{103 * times} subjects", {**tables, "labels": folder / "labels.csv"}
     yield "ad classify", f"{103 * times} subjects", {**tables, "model": folder / "ad train" / "model.npz"}
 
 
 def region(folder: Path, times: int) -> Jobs:
     cohort = write_cohort(folder / "cohort", per_class=30 * times)
-    yield "region train", f"{60 * times} radiographs", {"cohort": cohort, **SHORT_PROTOCOL}
+    yield "region train", f"{60 * times} radiographs", {"cohort": cohort}
+    yield "region features", f"a cohort of {60 * times}", {"cohort": cohort}
     hip = read_image(DATA / "regions/dicom/RG2_J2KI.dcm")
     rows, columns = np.round(np.array(hip.shape[1:]) * times**0.5).astype(int)
     image = Image(np.tile(hip.array, (1, 4, 4))[:, :rows, :columns], hip.affine)
@@ -95,29 +96,37 @@ def region(folder: Path, times: int) -> Jobs:
     yield "region classify", size, {**case, "model": folder / "region train" / "model.npz"}
 
 
+def in_library(command: str, options: dict[str, Any], folder: Path) -> object:
+    if "cohort" in options and load_command(command).per_case:
+        return run_cohort(command, options["cohort"], tempfile.mkdtemp(dir=folder), {})
+    return load_command(command).run(Arguments(options), silent)
+
+
 def in_shell(command: str, options: dict[str, Any], folder: Path) -> tuple[float, float]:
-    words = [sys.executable, "-m", "kernelmed", *command.split(), "-o", folder / (command + options.get("preset", ""))]
+    output = folder / command if command.endswith("train") else tempfile.mkdtemp(dir=folder)
+    words = [sys.executable, "-m", "kernelmed", *command.split(), "-o", output]
     for name, given in options.items():
         words += [given] if name in POSITIONAL else [f"--{name}={each}" for each in np.ravel(given)]
     return run_measured(words)[:2]
 
 
-def in_slicer(jobs: list[tuple[str, dict[str, Any]]], folder: Path, repeats: int) -> list[list[float | None]]:
+def in_slicer(jobs: list[tuple[int, str, dict[str, Any]]], folder: Path) -> list[list[float | None]]:
     if not find_slicer():
         return [[None] * 3] * len(jobs)
     script = Path(__file__).with_name("interfaces_in_slicer.py")
-    run_in_slicer(script, json.dumps(jobs, default=str), repeats, folder=folder)
+    run_in_slicer(script, json.dumps(jobs, default=str), folder=folder, timeout=3600)
     return json.loads((folder / "times.json").read_text())
 
 
 def timed_jobs(make_jobs: Callable[[Path, int], Jobs], times: int) -> Iterator[list[Any]]:
-    repeats, jobs, outside = 2 if times == 1 else 1, [], []
+    jobs, outside = [], []
     with tempfile.TemporaryDirectory() as name:
         for command, size, options in make_jobs(Path(name), times):
-            job = functools.partial(load_command(command).run, Arguments(options), silent)
-            jobs.append((command, options))
+            repeats = 2 if times == 1 and not command.endswith("train") else 1
+            job = functools.partial(in_library, command, options, Path(name))
+            jobs.append((repeats, command, options))
             outside.append((command, size, best_time(job, repeats)[0], *in_shell(command, options, Path(name))))
-        for (command, size, *seconds, peak), inside in zip(outside, in_slicer(jobs, Path(name), repeats), strict=True):
+        for (command, size, *seconds, peak), inside in zip(outside, in_slicer(jobs, Path(name)), strict=True):
             yield [command, size, *(each and f"{each:.2f}" for each in (*seconds, *inside)), round(peak)]
 
 

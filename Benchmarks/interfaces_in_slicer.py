@@ -1,4 +1,4 @@
-"""The half of interfaces.py that runs in Slicer. Arguments: the commands and options as JSON, and the repeats."""
+"""The half of interfaces.py that runs in Slicer. Argument: each job's repeats, command and options as JSON."""
 
 import json
 import sys
@@ -25,18 +25,18 @@ def prepare(command: str, options: dict[str, Any]) -> tuple[Any, Callable[[], An
     volume = slicer.util.loadVolume(path) if (path := options.get("image") or options.get("after")) else None
     ui.inputSelector.setCurrentNode(volume)
     folder, tables = tempfile.mkdtemp(dir="."), dict(each.split("=", 1) for each in options.get("modality", ()))
-    protocol = {name: options[name] for name in ("repeats", "folds") if name in options}
-    for name, value in protocol.items():
-        slicer.util.findChild(widget.parent, name).value = value
     if "model" in options:
         ui.modelPath.currentPath = options["model"]
     if command.endswith("train"):
         training, table = widget.training, options.get("cohort") or options["labels"]
         training.tablePath.currentPath, training.folderPath.currentPath = table, folder
         if not tables:
-            return widget, lambda: logic.train(table, tempfile.mkdtemp(dir="."), **protocol), training.trainButton
+            return widget, lambda: logic.train(table, tempfile.mkdtemp(dir=".")), training.trainButton
         fill(training.trainingTables, tables)
-        return widget, lambda: logic.train(tables, table, **protocol), training.trainButton
+        return widget, lambda: logic.train(tables, table), training.trainButton
+    if "cohort" in options:
+        widget.cohort.tablePath.currentPath, widget.cohort.outputPath.currentPath = options["cohort"], folder
+        return widget, lambda: logic.runCohort(options["cohort"], folder), widget.cohort.runButton
     match command:
         case "segment":
             return widget, lambda: logic.segment(volume), ui.applyButton
@@ -97,8 +97,8 @@ def in_widget(command: str, options: dict[str, Any]) -> tuple[float, float]:
     return sum(steps), max(steps)
 
 
-repeats = range(int(sys.argv[2]))
 times = [
-    [min(in_console(*job) for _ in repeats), *min(in_widget(*job) for _ in repeats)] for job in json.loads(sys.argv[1])
+    [min(in_console(*job) for _ in range(repeats)), *min(in_widget(*job) for _ in range(repeats))]
+    for repeats, *job in json.loads(sys.argv[1])
 ]
 Path("times.json").write_text(json.dumps(times))

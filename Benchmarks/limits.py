@@ -16,13 +16,12 @@ from kernelmed.io.images import read_image, write_image
 from kernelmed.io.meshes import MAX_TRIANGLES, write_mesh
 from kernelmed.learning.folds import MAX_CASES, MAX_CLASSES
 from kernelmed.learning.training import MAX_FEATURES
-from kernelmed.limits import MAX_TABLE_CELLS, MAX_VOXELS
+from kernelmed.limits import MAX_BRAIN_VOXELS, MAX_TABLE_CELLS, MAX_VISIT_VOXELS, MAX_VOXELS
 from kernelmed.multimodal.planted import planted_cohort
 from kernelmed.multimodal.tables.region_tables import MAX_MODALITIES, MAX_REGIONS
 from kernelmed.multimodal.tables.study import MAX_FEATURES as MAX_REGION_FEATURES
 from kernelmed.multimodal.tables.study import MAX_SUBJECTS
 from kernelmed.regions.features.patch import MAX_PATCH_PIXELS
-from kernelmed.tissue.inputs import MAX_BRAIN_VOXELS
 from kernelmed.tissue.intensity.histogram import MAX_CHANNELS
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "Testing"))
@@ -52,12 +51,12 @@ def brain(folder: Path) -> Runs:
     yield size, ["ad", "features", file, "--atlas", folder / "atlas"]
     size = _with_voxels(scan, MAX_BRAIN_VOXELS / MAX_CHANNELS, file)
     yield f"{MAX_CHANNELS} channels of {size}", ["segment", file, *["--channel", file] * (MAX_CHANNELS - 1), *ALL_MAPS]
+    size = _with_voxels(read_image(DATA / "patients/aomic/s1_t1.mgz"), MAX_VISIT_VOXELS, file)
+    yield f"twice {size}", ["atrophy", file, file]
 
 
 def images(folder: Path) -> Runs:
     file = folder / "image.nrrd"
-    size = _with_voxels(read_image(DATA / "patients/aomic/s1_t1.mgz"), MAX_VOXELS, file)
-    yield f"twice {size}", ["atrophy", file, file]
     size = _with_voxels(read_image(DATA / "cranio/ct/invesalius_cranium.nii.gz"), MAX_VOXELS, file)
     yield size, ["cranio", "classify", file]
     yield f"twice {size}", ["cranio", "compare", file, file]
@@ -102,11 +101,21 @@ def tables(folder: Path) -> Runs:
 
 
 def modalities(folder: Path) -> Runs:
+    """The saved model's search is the largest: on every row, with the default inner folds."""
     for count in (MAX_REGION_FEATURES // MAX_REGIONS, MAX_MODALITIES):
         names, regions = [f"m{number}" for number in range(count)], MAX_REGION_FEATURES // count
         planted_cohort(regions, 12, MAX_SUBJECTS, names, effect=0.2).write(folder)
         given = [f"--modality={name}={folder / name}.csv" for name in names]
-        words = ["ad", "train", *given, "--labels", folder / "labels.csv", *ONE_ROUND, "--folds", 2]
+        words = [
+            "ad",
+            "train",
+            *given,
+            "--labels",
+            folder / "labels.csv",
+            "--repeats=1",
+            "--folds=2",
+            "--sparsities=0.5",
+        ]
         yield f"{MAX_SUBJECTS:,} rows, {count} modalities of {regions:,} regions", words
 
 

@@ -1,8 +1,6 @@
 """The multimodal classifier: accuracy on OASIS-1 and on planted data, and the speed of its nested search."""
 
 import itertools
-import resource
-import sys
 import time
 
 import numpy as np
@@ -17,7 +15,7 @@ from kernelmed.learning.metrics import pair_auc
 from kernelmed.multimodal.classifier.fusion import Search, fit_rules
 from kernelmed.multimodal.classifier.hypergraph import laplacian
 from kernelmed.multimodal.classifier.selection import TOLERANCE
-from kernelmed.multimodal.classifier.settings import SPARSITIES, TrainSettings
+from kernelmed.multimodal.classifier.settings import TrainSettings
 from kernelmed.multimodal.classifier.splits import PreparedSplit
 from kernelmed.multimodal.planted import planted_cohort
 from kernelmed.multimodal.tables.region_tables import table_of
@@ -178,18 +176,6 @@ def shortlist() -> None:
     print_table("One outer fold of the default search, CPU seconds on one core", columns, rows)
 
 
-def limits() -> None:
-    rows = []
-    for modalities, regions, subjects, inner_folds, sparsities in ((6, 93, 1500, 10, 10), (2, 1200, 3000, 2, 1)):
-        cohort = planted_cohort(regions, 12, subjects, [f"m{number}" for number in range(modalities)], effect=0.2)
-        study = read_study(cohort.tables, cohort.labels, TrainSettings())
-        seconds = _one_fold(study, search_of(TrainSettings(sparsities=SPARSITIES[:sparsities])), inner_folds)[0]
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
-        rows.append([modalities, regions, subjects, inner_folds, sparsities, seconds, peak])
-    columns = ["modalities", "regions", "subjects", "inner folds", "sparsities", "CPU seconds", "peak GB so far"]
-    print_table("One outer fold at the limits", columns, rows)
-
-
 if __name__ == "__main__":
     run_parts(
         {
@@ -198,7 +184,6 @@ if __name__ == "__main__":
             "planted": planted,
             "speed": speed,
             "shortlist": shortlist,
-            "limits": limits,
         },
         __doc__,
     )

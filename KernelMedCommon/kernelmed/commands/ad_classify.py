@@ -8,6 +8,7 @@ from kernelmed.commands import Arguments, Command, Option
 from kernelmed.commands.ad_features import T1, WITH_THE_T1, given_atlas, given_pet
 from kernelmed.commands.norms import reference_of
 from kernelmed.errors import InputError
+from kernelmed.limits import MAX_BRAIN_VOXELS
 from kernelmed.multimodal.classifier.settings import ClassifySettings
 from kernelmed.multimodal.settings import DownloadSettings, FeatureSettings
 from kernelmed.progress import Progress
@@ -33,7 +34,7 @@ def _classify(arguments: Arguments, progress: Progress) -> SubjectClassification
         raise InputError("--labels goes with --modality. For scans, give the cohort a column named label.")
     from kernelmed.multimodal.scans.classification import classify_scans, with_person
 
-    reference, t1 = reference_of(arguments), arguments.image()
+    reference, t1 = reference_of(arguments), arguments.image(most_voxels=MAX_BRAIN_VOXELS)
     # With scans there is no table whose column --id could name, so it names the subject, as in a cohort.
     return classify_scans(
         t1,

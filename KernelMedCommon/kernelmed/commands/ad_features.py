@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from kernelmed.commands import SERIES, Arguments, Command, Option
 from kernelmed.commands.norms import NORMS_OPTIONS, reference_of
 from kernelmed.errors import InputError
+from kernelmed.limits import MAX_BRAIN_VOXELS
 from kernelmed.multimodal.settings import DownloadSettings, FeatureSettings
 from kernelmed.progress import Progress
 
@@ -34,7 +35,11 @@ WITH_THE_T1 = [
 def _features(arguments: Arguments, progress: Progress) -> Features:
     from kernelmed.multimodal.job import extract_features
 
-    settings, reference, t1 = arguments.settings(FeatureSettings), reference_of(arguments), arguments.image()
+    settings, reference, t1 = (
+        arguments.settings(FeatureSettings),
+        reference_of(arguments),
+        arguments.image(most_voxels=MAX_BRAIN_VOXELS),
+    )
     features = extract_features(
         t1, given_pet(arguments), given_atlas(arguments, t1), settings, progress, reference=reference
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from kernelmed.commands import Arguments, Command, Option
+from kernelmed.limits import MAX_VISIT_VOXELS
 from kernelmed.progress import Progress
 from kernelmed.tissue.atrophy.settings import AtrophySettings
 
@@ -16,7 +17,7 @@ def _run(arguments: Arguments, progress: Progress) -> Atrophy:
     from kernelmed.tissue.atrophy.job import measure_atrophy
 
     settings = arguments.settings(AtrophySettings)
-    before, after = (arguments.image(name, f"{name}-series") for name in ("before", "after"))
+    before, after = (arguments.image(name, f"{name}-series", MAX_VISIT_VOXELS) for name in ("before", "after"))
     return measure_atrophy(before, after, settings, progress)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from kernelmed.errors import InputError
+from kernelmed.limits import check_voxels
 from kernelmed.progress import Progress
 from kernelmed.settings import updated
 
@@ -90,9 +91,13 @@ class Arguments:
                 raise InputError("--{name} takes NAME=FILE, not '{given}'.", name=name, given=given)
         return [(key.strip(), Path(path)) for _, key, path in pairs]
 
-    def image(self, name: str = "image", series: str = "series") -> Image:
-        from kernelmed.io.images import read_image
+    def image(self, name: str = "image", series: str = "series", most_voxels: int | None = None) -> Image:
+        from kernelmed.io.images import read_geometry, read_image
 
+        if most_voxels is not None:
+            check_voxels(
+                read_geometry(self.path(name), self.text(series)).grid.shape, self.path(name).name, most_voxels
+            )
         return read_image(self.path(name), self.text(series))
 
     def settings(self, settings_class: type[AnySettings]) -> AnySettings:

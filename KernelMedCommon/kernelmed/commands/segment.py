@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from kernelmed.commands import SERIES, Arguments, Command, Option
 from kernelmed.commands.norms import NORMS_OPTIONS, reference_of
+from kernelmed.limits import MAX_BRAIN_VOXELS
 from kernelmed.progress import Progress
 from kernelmed.tissue.settings import SegmentSettings
 
@@ -20,7 +21,7 @@ def _run(arguments: Arguments, progress: Progress) -> Segmentation:
 
     settings, path = arguments.settings(SegmentSettings), arguments.optional_path("mask")
     reference = reference_of(arguments)
-    image, notes = arguments.image(), list[str]()
+    image, notes = arguments.image(most_voxels=MAX_BRAIN_VOXELS), list[str]()
     mask = None if path is None else read_mask(path, image, notes, arguments.text("segment"))
     result = segment(image, settings, progress, channels=[*map(read_image, arguments.paths("channel"))], mask=mask)
     result.warnings[:0] = notes

@@ -7,13 +7,12 @@ import numpy as np
 from kernelmed.errors import InputError
 from kernelmed.image import Image
 from kernelmed.io.masks import align_mask
-from kernelmed.limits import check_voxels
+from kernelmed.limits import MAX_BRAIN_VOXELS, check_voxels
 from kernelmed.registration import register_rigidly
 from kernelmed.registration.sampling import transformed
 from kernelmed.tissue.checks import fits_a_head
 from kernelmed.tissue.intensity.histogram import MAX_CHANNELS
 
-MAX_BRAIN_VOXELS = 170_000_000  # in all channels together; each takes up to 70 bytes
 LEAST_MOTION = 0.4  # of a voxel
 LEAST_MATCH = 0.5
 BRAIN_RADIUS_MM = 60.0

@@ -16,6 +16,11 @@ def huge_image(path):
     return ["segment", path]
 
 
+def large_brain(path):
+    path.write_text("NRRD0004\ntype: float\ndimension: 3\nsizes: 600 600 600\nendian: little\nencoding: gzip\n\n")
+    return ["segment", path]
+
+
 def long_table(path):
     path.write_text("id,image\n" + "a,b\n" * 10_000_000)
     return ["segment", "--cohort", path]
@@ -40,6 +45,7 @@ def inflating_model(path):
     ("make", "name", "cause"),
     [
         (huge_image, "image.nrrd", "the limit is"),
+        (large_brain, "image.nrrd", "the limit is 170,000,000"),
         (long_table, "cohort.csv", "too large"),
         (wide_table, "cohort.csv", "not a readable table"),
         (inflating_model, "model.npz", "too large"),

@@ -7,6 +7,7 @@ import numpy as np
 
 from kernelmed.errors import InputError
 from kernelmed.image import Image
+from kernelmed.limits import MAX_VISIT_VOXELS, check_voxels
 from kernelmed.progress import Progress, part, silent
 from kernelmed.registration.sampling import resize, resized_affine
 from kernelmed.threads import cancellable_map, thread_map
@@ -34,6 +35,7 @@ def measure_atrophy(
     """
     years = _years_between(before, after) if settings.years is None else settings.years
     for name, scan in zip(_NAMES, (before, after), strict=True):
+        check_voxels(scan.shape, f"The {name} scan", MAX_VISIT_VOXELS)
         if scan.spacing.max() > THICKEST_VOXEL_MM:
             raise InputError(
                 "The {name} scan has slices of {mm:.1f} mm. Change can be measured only at {limit} mm or less.",
