@@ -88,16 +88,19 @@ def mesh(folder: Path) -> Runs:
 
 
 def tables(folder: Path) -> Runs:
-    for rows, features, classes in (
-        (MAX_CASES, MAX_TABLE_CELLS // MAX_CASES - 3, 2),
-        (MAX_TABLE_CELLS // MAX_FEATURES - 3, MAX_FEATURES, 2),
-        (MAX_CASES, 20, MAX_CLASSES),
+    for rows, features in (
+        (MAX_CASES, MAX_TABLE_CELLS // MAX_CASES - 3),
+        (MAX_TABLE_CELLS // MAX_FEATURES - 3, MAX_FEATURES),
     ):
-        write_feature_table(folder / "table.csv", rows, features, classes)
-        yield (
-            f"{rows:,} rows, {features:,} features, {classes} classes",
-            ["region", "train", folder / "table.csv", *ONE_ROUND],
-        )
+        write_feature_table(folder / "table.csv", rows, features)
+        yield f"{rows:,} rows, {features:,} features", ["region", "train", folder / "table.csv", *ONE_ROUND]
+
+
+def classes(folder: Path) -> Runs:
+    """The SVM, which has a machine for each pair of classes."""
+    write_feature_table(folder / "table.csv", MAX_CASES, 20, MAX_CLASSES)
+    words = ["region", "train", folder / "table.csv", *ONE_ROUND, "--method=svm"]
+    yield f"{MAX_CASES:,} rows, {MAX_CLASSES} classes", words
 
 
 def modalities(folder: Path) -> Runs:
@@ -133,5 +136,5 @@ def measure(make_runs: Callable[[Path], Runs]) -> None:
 
 
 if __name__ == "__main__":
-    parts = (brain, images, region, mesh, tables, modalities)
+    parts = (brain, images, region, mesh, tables, classes, modalities)
     run_parts({each.__name__: functools.partial(measure, each) for each in parts}, __doc__)

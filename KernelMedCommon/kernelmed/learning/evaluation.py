@@ -141,7 +141,11 @@ def write_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
 
 
 def evaluate(
-    cases: Cases, methods: Mapping[str, Method], protocol: Protocol | None = None, progress: Progress = silent
+    cases: Cases,
+    methods: Mapping[str, Method],
+    protocol: Protocol | None = None,
+    progress: Progress = silent,
+    most_threads: int = _MOST_THREADS,
 ) -> Evaluation:
     """Run every method on the same folds, beside the baseline of always answering the largest class.
 
@@ -171,7 +175,7 @@ def evaluate(
             kept[name] = prediction.details
         return kept
 
-    workers = max(1, min(core_count(), _MOST_THREADS, _KERNEL_VALUES_IN_FLIGHT // len(cases.y) ** 2))
+    workers = max(1, min(core_count(), _MOST_THREADS, most_threads, _KERNEL_VALUES_IN_FLIGHT // len(cases.y) ** 2))
     # The folds already fill the cores, and BLAS threads under each would only fight over them.
     with threadpool_limits(1 if workers > 1 else None, "blas"):
         kept = cancellable_map(run, protocol.outer(cases), progress, "Validating, fold {number} of {count}", workers)

@@ -81,6 +81,7 @@ class MultimodalTraining(TrainingResult[Model]):
 
 
 _UNMATCHED = ("kind", "name", "reason")
+_VALUES_IN_FLIGHT = 25_000_000  # each thread's search takes about 400 bytes for a value of the tables
 
 
 def train(
@@ -96,7 +97,8 @@ def train(
     """
     study = read_study(modalities, labels, settings, part(progress, 0, 0.01))
     search, protocol = search_of(settings), study.enrolment.protocol
-    evaluation = evaluate(study.cases, _methods(study, search), protocol, part(progress, 0.01, 0.98))
+    threads = _VALUES_IN_FLIGHT // study.values.size
+    evaluation = evaluate(study.cases, _methods(study, search), protocol, part(progress, 0.01, 0.98), threads)
     whole = protocol.whole(study.cases, lambda: progress(0.98, "Fitting the model"))
     rule = fit_rules(study.values, study.terms, whole, search)[FUSION_METHODS.index(settings.method)]
     progress(1.0, "Trained")
