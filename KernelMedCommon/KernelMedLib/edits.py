@@ -9,6 +9,7 @@ import numpy as np
 import slicer
 import vtk
 
+from kernelmed.threads import thread_map
 from KernelMedLib.nodes import cellsOf, imagesFromSegments, linearToWorld, segmentNames
 
 _DIGEST = "KernelMed.digest"
@@ -87,7 +88,7 @@ def _inAnySliceOrder(volume: Any) -> Iterator[Any]:
     bounds = [0.0] * 6
     volume.GetBounds(bounds)
     yield _rounded(bounds)
-    yield sorted(zlib.crc32(each.data) for each in slicer.util.arrayFromVolume(volume))
+    yield sorted(thread_map(zlib.crc32, slicer.util.arrayFromVolume(volume)))
 
 
 def _tableState(node: Any) -> tuple[int, ...]:

@@ -17,6 +17,7 @@ from kernelmed.io.formats import PICTURE_SUFFIXES
 from kernelmed.io.masks import resample_mask
 from kernelmed.io.tables import Table, table_from_cells
 from kernelmed.limits import check_voxels
+from kernelmed.threads import core_count, thread_map
 from KernelMedLib import origins
 from KernelMedLib.bending import restacked
 
@@ -77,7 +78,7 @@ def imageFromVolume(volume: Any, labels: bool = False) -> Image:
     if toWorld is None:
         image, toWorld = _unbent(volume, stored), np.eye(4)
     else:
-        image = stored.with_array(stored.array.copy()).moved(toWorld)
+        image = _copied(stored).moved(toWorld)
     image = replace(image, spacing_known=isSpacingKnown(volume), source=origins.headersOf(volume))
     mended = origins.trueValues(volume, image.moved(np.linalg.inv(toWorld)))
     return image if mended is None else image.with_array(mended.array)
@@ -96,8 +97,15 @@ def _unbent(volume: Any, stored: Image) -> Image:
         return image
     data, toRas = vtk.vtkImageData(), vtk.vtkMatrix4x4()
     slicer.vtkMRMLVolumeNode.GetTransformedImageData(volume, bending, data, toRas)
-    image = _viewOf(data, toRas)
-    return image.with_array(image.array.copy())
+    return _copied(_viewOf(data, toRas))
+
+
+def _copied(view: Image) -> Image:
+    """On all cores, since the application waits, and touching new memory is slow in a virtual machine."""
+    array = np.empty(view.array.shape, view.array.dtype)
+    slabs = zip(np.array_split(array, core_count()), np.array_split(view.array, core_count()), strict=True)
+    thread_map(lambda pair: np.copyto(*pair), slabs)
+    return view.with_array(array)
 
 
 def isSpacingKnown(volume: Any) -> bool:

@@ -81,7 +81,7 @@ class Roster:
 
     def unlabelled(self) -> list[str]:
         """A warning about the rows that training leaves out for want of a label, if there are any."""
-        names = [name for name, label in zip(self.ids, self.labels, strict=True) if label is None]
+        names = [name or "(no id)" for name, label in zip(self.ids, self.labels, strict=True) if label is None]
         return [f"Rows left out, without a label ({len(names)}): {listed(names, 10)}."] if names else []
 
     def enrol(self, settings: LearningSettings, two_classes: bool = False) -> "Enrolment":
