@@ -31,7 +31,7 @@ def _ofOneHead(record: dict[str, Any]) -> list[str]:
 
 def _ofTwoVisits(record: dict[str, Any]) -> list[str]:
     moved = _(
-        "The vault has moved by {least_mm:+.1f} to {greatest_mm:+.1f} mm, and its shape by {shape_change_mm:.1f} mm."
+        "The vault has moved by {least_mm:+z.1f} to {greatest_mm:+z.1f} mm, and its shape by {shape_change_mm:.1f} mm."
     )
     return [
         moved.format(**record["growth"]),

@@ -35,7 +35,7 @@ def readable_rows(result: CranioResult) -> list[tuple[str, str, str, str]]:
     for key, surface, value, _unit, norm, spread, _source in result.table():
         published = "" if norm is None else shown_value(key, norm)
         if spread and value is not None:
-            published += f" (z = {(value - norm) / spread:+.1f})"
+            published += f" (z = {(value - norm) / spread:+z.1f})"
         grade = f" ({FLATTENING_LEVELS[value - 1]})" if key == "flattening_level" and value else ""
         rows.append((MEASUREMENTS[key][0], surface, shown_value(key, value) + grade, published))
     return rows

@@ -51,7 +51,7 @@ def key_rows(features: Features) -> list[tuple[str, list[tuple[str, KeyFigure]]]
     rows = []
     for pair in features.key_pairs:
         style = ".2f" if pair.title == "Hippocampus" else ".1f"
-        rows.append((pair.title, list(map(cell, pair.figures(), (style, style, "+.1f")))))
+        rows.append((pair.title, list(map(cell, pair.figures(), (style, style, "+z.1f")))))
     if composite := features.composite:
         rows.append(("Composite SUVR", [cell(composite, ".2f")]))
     return rows

@@ -109,7 +109,7 @@ def classification_report(result: "SubjectClassification", picture: tuple[Pillow
             [
                 [
                     row["region"],
-                    f"{row['contribution']:+.2f}",
+                    f"{row['contribution']:+z.2f}",
                     *(_signed(row[f"z_{name}"]) for name in model.modalities),
                 ]
                 for row in result.region_rows()[:_SHOWN_REGIONS]
@@ -120,7 +120,7 @@ def classification_report(result: "SubjectClassification", picture: tuple[Pillow
 
 
 def _signed(value: float | None, digits: int = 1) -> str | None:
-    return None if value is None or np.isnan(value) else f"{value:+.{digits}f}"
+    return None if value is None or np.isnan(value) else f"{value:+z.{digits}f}"
 
 
 def contribution_chart(result: "SubjectClassification") -> Pillow.Image:
@@ -138,7 +138,7 @@ def contribution_chart(result: "SubjectClassification") -> Pillow.Image:
         draw.rectangle((left, height - 8, right, height + 8), class_colour(3 * (push > 0)))
         draw.text((middle - reach - 10, height), row["region"][:38], "black", letters, "rm")
         draw.text(
-            (middle + (-6 if push > 0 else 6), height), f"{push:+.2f}", "black", letters, "rm" if push > 0 else "lm"
+            (middle + (-6 if push > 0 else 6), height), f"{push:+z.2f}", "black", letters, "rm" if push > 0 else "lm"
         )
     draw.line((middle, step // 2, middle, picture.height - step // 2), "grey")
     return picture
