@@ -103,8 +103,15 @@ def test_deep_grey_with_alpha(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_a_cut_tiff_stack_never_passes_for_a_shorter_one(tmp_path):
-    sitk.WriteImage(sitk.GetImageFromArray(np.stack([GREY[:4, :4]] * 3)), path := tmp_path / "stack.tif")
+@pytest.mark.parametrize("writer", ["ITK", "ITK, signed bytes", "Pillow, big-endian", "Pillow, BigTIFF"])
+def test_a_cut_tiff_stack_never_passes_for_a_shorter_one(tmp_path, writer):
+    stack, path = np.stack([GREY[:4, :4] // 2] * 3), tmp_path / "stack.tif"
+    if writer.startswith("ITK"):
+        sitk.WriteImage(sitk.GetImageFromArray(stack.astype("i1" if "signed" in writer else "u1")), path)
+    else:
+        first, *others = map(Pillow.fromarray, stack.astype(">u2" if "endian" in writer else "u1"))
+        first.save(path, save_all=True, append_images=others, big_tiff="BigTIFF" in writer)
+    np.testing.assert_array_equal(read_image(path).array, stack)
     content = path.read_bytes()
     for length in range(8, len(content) - 60, 7):
         path.write_bytes(content[:length])

@@ -1,10 +1,11 @@
 """PNG, JPEG, TIFF and the like, upright as viewers and LabelMe show them. Their dpi says nothing about anatomy."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,13 @@ _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "GIF", "WEBP", "JPEG2000", "PPM")
 _TURNS = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, -1), 7: (1, -1, -1), 8: (1, -1, 1)}
 _ITK_DECODERS = {b"\x89P": "PNGImageIO", b"II": "TIFFImageIO", b"MM": "TIFFImageIO", b"\xff\xd8": "JPEGImageIO"}
 _TIFF_BITS, _TIFF_SUBFILE, _TIFF_UNIT = 258, 254, 296
+# By the signature of TIFF or BigTIFF: the byte order, and the bytes of a link to a page, of its tag count and of a tag.
+_TIFF_LAYOUTS: dict[bytes, tuple[Literal["little", "big"], int, int, int]] = {
+    b"II*\0": ("little", 4, 2, 12),
+    b"MM\0*": ("big", 4, 2, 12),
+    b"II+\0": ("little", 8, 8, 20),
+    b"MM\0+": ("big", 8, 8, 20),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +77,7 @@ def _opened(path: Path) -> Iterator[Any]:
     """The file in Pillow, or None if its type of pixel or its size is beyond Pillow."""
     try:
         with path.open("rb") as stream:  # given a name, Pillow maps a turned TIFF into memory with its sides swapped
+            _check_tiff_pages(stream)
             try:
                 file = Pillow.open(stream, formats=_FORMATS)
             except (UnidentifiedImageError, Pillow.DecompressionBombError):
@@ -76,8 +85,27 @@ def _opened(path: Path) -> Iterator[Any]:
             yield file
     except InputError:
         raise
-    except (OSError, SyntaxError, ValueError, EOFError, TypeError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, TypeError, IndexError) as error:
         raise InputError("{name} is damaged or cut short: {cause}.", name=path.name, cause=error) from None
+
+
+def _check_tiff_pages(stream: BinaryIO) -> None:
+    """Where the list of a TIFF's pages breaks off, Pillow and ITK warn at most, and give a shorter stack."""
+    if (layout := _TIFF_LAYOUTS.get(stream.read(4))) is None:
+        return
+    order, link_bytes, count_bytes, tag_bytes = layout
+    end, seen = stream.seek(0, os.SEEK_END), {0}
+
+    def number(at: int, size: int) -> int:
+        if at + size > end:
+            raise EOFError("its last pages are missing")
+        stream.seek(at)
+        return int.from_bytes(stream.read(size), order)
+
+    page = number(link_bytes, link_bytes)
+    while page not in seen:
+        seen.add(page)
+        page = number(page + count_bytes + number(page, count_bytes) * tag_bytes, link_bytes)
 
 
 def _pages(file: Any) -> list[int]:
@@ -88,8 +116,6 @@ def _pages(file: Any) -> list[int]:
     for page in range(file.n_frames):
         file.seek(page)
         sizes.append((not file.tag_v2.get(_TIFF_SUBFILE, 0) & 1, file.width * file.height, file.size, file.mode))
-    if file.tag_v2.next != 0:  # Pillow only warns of a list of pages that breaks off
-        raise EOFError("its last pages are missing")
     largest = max(sizes)
     pages = [page for page, size in enumerate(sizes) if size == largest]
     file.seek(pages[0])
